@@ -4,7 +4,6 @@ This module, `options` and what they import must not import scikit-learn or numb
 """
 
 import argparse
-import logging
 import os
 import signal
 import sys
@@ -23,12 +22,6 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     """Run ``colorseg``, and return its exit status."""
     args = build_parser().parse_args(argv)
-    for decoder in (
-        "imagecodecs",
-        "rasterio",
-        "tifffile",
-    ):  # They remark on files that they read well.
-        logging.getLogger(decoder).setLevel(logging.CRITICAL)
     owns_process = argv is None and threading.current_thread() is threading.main_thread()
     try:
         check_options(args)
@@ -60,7 +53,7 @@ def _run_interruptibly(args: argparse.Namespace) -> int:
         except BaseException as error:
             outcome.set_exception(error)
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         threading.Thread(target=work, daemon=True).start()
         while not outcome.done():
@@ -73,4 +66,5 @@ def _run_interruptibly(args: argparse.Namespace) -> int:
             print_message("interrupted")
         finally:
             os._exit(_INTERRUPTED)  # An ordinary exit would wait for the kernels.
+    signal.signal(signal.SIGTERM, handler)
     return outcome.result()

@@ -1,17 +1,22 @@
 """Print messages, tables and progress bars."""
 
 import logging
+import re
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, TextIO
 
 from ..exceptions import ParameterError
 
 USER_ERRORS = (ValueError, OSError, ImportError, MemoryError)
 
 _BAR_WIDTH = 30
+# The decoders log warnings about files that they read correctly.
+_LOG_LEVELS = {"sklearn_colorseg": logging.DEBUG} | dict.fromkeys(
+    ("imagecodecs", "rasterio", "tifffile"), logging.CRITICAL
+)
 _stderr_lock = threading.Lock()
 
 
@@ -25,7 +30,11 @@ def describe_error(error: BaseException, flags: Mapping[str, str]) -> str:
 
 
 def print_message(message: str) -> None:
-    _write_stderr(f"colorseg: {message}\n")
+    _write_stderr(f"colorseg: {_escape_text(message, sys.stderr)}\n")
+
+
+def print_line(text: str) -> None:
+    print(_escape_text(text, sys.stdout), flush=True)
 
 
 def print_progress(title: str, done: int, total: int) -> None:
@@ -33,22 +42,29 @@ def print_progress(title: str, done: int, total: int) -> None:
     is_live = sys.stderr.isatty()
     if total > 1 and (is_live or 10 * done // total > 10 * (done - 1) // total):
         bar, end = "#" * (_BAR_WIDTH * done // total), "" if is_live and done < total else "\n"
-        _write_stderr(f"{title} [{bar:{_BAR_WIDTH}}] {done}/{total}{end}")
+        _write_stderr(f"{_escape_text(title, sys.stderr)} [{bar:{_BAR_WIDTH}}] {done}/{total}{end}")
 
 
 def print_columns(rows: Sequence[Sequence[str]], left_aligned: Sequence[int] = (0,)) -> None:
+    rows = [[_escape_text(cell, sys.stdout) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (
             c.ljust(widths[i]) if i in left_aligned else c.rjust(widths[i])
             for i, c in enumerate(row)
         )
-        # A file's name need not be valid Unicode.
-        print("  ".join(cells).rstrip().encode(errors="backslashreplace").decode(), flush=True)
+        print_line("  ".join(cells).rstrip())
 
 
 def format_cell(value: Any, specification: str = "") -> str:
     return "-" if value is None else format(value, specification)
+
+
+def _escape_text(text: str, stream: TextIO) -> str:
+    """Escape control characters, and those that the stream cannot encode."""
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _write_stderr(text: str) -> None:
@@ -69,13 +85,12 @@ class _LogPrinter(logging.Handler):
 @contextmanager
 def print_library_log(prints_compilation: bool) -> Iterator[None]:
     """Show the library's warnings and the progress of mosaics."""
-    logger, handler = logging.getLogger("sklearn_colorseg"), _LogPrinter()
+    handler = _LogPrinter()
     handler.addFilter(lambda record: prints_compilation or record.levelno != logging.INFO)
-    level = logger.level
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(handler)
-    try:
+    with ExitStack() as stack:
+        for name, level in _LOG_LEVELS.items():
+            stack.callback(logging.getLogger(name).setLevel, logging.getLogger(name).level)
+            logging.getLogger(name).setLevel(level)
+        logging.getLogger("sklearn_colorseg").addHandler(handler)
+        stack.callback(logging.getLogger("sklearn_colorseg").removeHandler, handler)
         yield
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)

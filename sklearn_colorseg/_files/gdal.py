@@ -2,16 +2,18 @@
 
 import base64
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._numeric.overrides import SharedOverride
 from .._numeric.ranges import get_full_scale
 from .bands import (
     combine_masks,
@@ -21,6 +23,7 @@ from .bands import (
     select_bands,
     unpremultiply,
 )
+from .forking import delay_forks
 from .georeference import Georeference
 from .image import DecodedImage, ImageFile, RefusedError, translate_decoder_errors
 
@@ -43,20 +46,38 @@ def has_sidecar(path: Path) -> bool:
     return any(path.with_name(name).is_file() for name in names)
 
 
+@SharedOverride
+@contextmanager
+def _small_block_cache() -> Iterator[None]:
+    """By default GDAL caches blocks up to a twentieth of the machine's memory."""
+    from rasterio.env import get_gdal_config, set_gdal_config
+
+    size = get_gdal_config("GDAL_CACHEMAX")
+    set_gdal_config("GDAL_CACHEMAX", 2**25)
+    yield
+    set_gdal_config("GDAL_CACHEMAX", size)
+
+
 @contextmanager
 def open_dataset(source: Path | bytes, *args: Any, **kwargs: Any) -> Iterator[Any]:
     """Call ``rasterio.open``, with no warning for a file that has no georeference."""
-    import rasterio
-
     # An absolute path keeps GDAL from interpreting the name as a URL.
     target = io.BytesIO(source) if isinstance(source, bytes) else source.absolute()
-    # By default GDAL caches blocks up to a twentieth of the machine's memory.
-    with rasterio.Env(GDAL_CACHEMAX=2**25):
-        with _warnings_lock, warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-            dataset = rasterio.open(target, *args, **kwargs)
-        with dataset:
-            yield dataset
+    if isinstance(target, Path) and re.search("[\ud800-\udfff]", str(target)):
+        raise RefusedError("has a path that is not valid UTF-8, which GDAL requires. Rename it.")
+    with ExitStack() as stack:
+        with delay_forks(), _warnings_lock:
+            import rasterio
+
+            stack.enter_context(_small_block_cache)
+            stack.enter_context(rasterio.Env(GDAL_PAM_ENABLED=True))  # A CRS may be in a sidecar.
+            with warnings.catch_warnings(
+                action="ignore", category=rasterio.errors.NotGeoreferencedWarning
+            ):
+                dataset = stack.enter_context(rasterio.open(target, *args, **kwargs))
+        yield dataset
+        with delay_forks():
+            stack.close()
 
 
 def get_georeference(dataset: Any) -> Georeference | None:

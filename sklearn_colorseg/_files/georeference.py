@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .forking import delay_forks
+
 
 class Georeference(NamedTuple):
     """The fields are the keywords of ``rasterio.open``, with rasterio's types."""
@@ -26,6 +28,7 @@ def are_grids_different(first: Georeference | None, second: Georeference | None)
     return bool((np.abs(np.subtract(relative[:6], [1, 0, 0, 0, 1, 0])) > tolerances).any())
 
 
+@delay_forks()
 def resample_codes(
     read_codes: Callable[[range, range], np.ndarray],
     source: Georeference,

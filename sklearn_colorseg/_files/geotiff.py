@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from .forking import delay_forks
 from .gdal import open_dataset
 from .georeference import Georeference
 
@@ -59,7 +60,8 @@ def write_labels(
             file.update_tags(TIFFTAG_SOFTWARE=software)
         for top, left, labels in windows:
             window = (top, top + labels.shape[0]), (left, left + labels.shape[1])
-            file.write(labels.astype(dtype), 1, window=window)  # -1 wraps around to nodata.
+            with delay_forks():
+                file.write(labels.astype(dtype), 1, window=window)  # -1 wraps around to nodata.
     _check_file_complete(path)
 
 

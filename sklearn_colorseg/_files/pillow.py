@@ -2,10 +2,8 @@
 
 import io
 import logging
-import os
 import re
 import struct
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -16,6 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .._extras import import_extra
+from .._numeric.overrides import SharedOverride
 from .bands import expand_depth, mask_nodata, select_bands
 from .image import (
     DecodedImage,
@@ -33,38 +32,28 @@ _LOSSY_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 # A camera's further frames are previews and depth maps.
 _CAMERA_FORMATS = ("MPO", "HEIF")
 
-# Suppress a libpng warning that imagecodecs triggers for valid interlaced files.
-logging.getLogger("imagecodecs").addFilter(
-    lambda record: "Interlace handling should be turned on" not in record.getMessage()
-)
+
+@SharedOverride
+@contextmanager
+def _no_pillow_pixel_limit() -> Iterator[None]:
+    """Pillow's limit rejects 200-megapixel photographs. `check_pixel_count` replaces it."""
+    limit = Image.MAX_IMAGE_PIXELS
+    Image.MAX_IMAGE_PIXELS = None
+    yield
+    Image.MAX_IMAGE_PIXELS = limit
 
 
-class _PillowPixelLimit:
-    """Guards the global ``Image.MAX_IMAGE_PIXELS``, which rejects 200-megapixel images."""
+@SharedOverride
+@contextmanager
+def _no_interlace_warning() -> Iterator[None]:
+    """Imagecodecs triggers this warning of libpng for valid interlaced files."""
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._saved_limit: int | None = None
+    def is_relevant(record: logging.LogRecord) -> bool:
+        return "Interlace handling should be turned on" not in record.getMessage()
 
-    @contextmanager
-    def disable(self) -> Iterator[None]:
-        with self._lock:
-            self._saved_limit = Image.MAX_IMAGE_PIXELS
-            try:
-                Image.MAX_IMAGE_PIXELS = None
-                yield
-            finally:
-                Image.MAX_IMAGE_PIXELS = self._saved_limit
-
-    def reset_in_child(self) -> None:
-        if self._lock.locked():
-            self._lock = threading.Lock()
-            Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS or self._saved_limit
-
-
-PILLOW_PIXEL_LIMIT = _PillowPixelLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=PILLOW_PIXEL_LIMIT.reset_in_child)
+    logging.getLogger("imagecodecs").addFilter(is_relevant)
+    yield
+    logging.getLogger("imagecodecs").removeFilter(is_relevant)
 
 
 class UnknownFormatError(RefusedError):
@@ -78,7 +67,7 @@ def open_with_pillow(stream: IO[bytes]) -> Any:
     opener: Any = Image.open
     if start[4:8] == b"ftyp" and any(brand in start for brand in _HEIC_BRANDS):
         opener = import_extra("pillow_heif", "files", "Reading HEIC").HeifImageFile
-    with translate_decoder_errors(), PILLOW_PIXEL_LIMIT.disable():
+    with translate_decoder_errors(), _no_pillow_pixel_limit:
         try:
             return opener(stream)
         except UnidentifiedImageError:
@@ -114,7 +103,7 @@ class PillowReader:
         self.shape = self.block_shape = self.image.height, self.image.width
         self.pixel_bytes, self.frame_count = 4, 1
         if self.image.format not in _CAMERA_FORMATS:
-            with translate_decoder_errors(), PILLOW_PIXEL_LIMIT.disable():
+            with translate_decoder_errors(), _no_pillow_pixel_limit:
                 self.frame_count = getattr(self.image, "n_frames", 1)
 
     def read(self, rows: range, columns: range, n_jobs: int | None = 1) -> DecodedImage:
@@ -128,7 +117,7 @@ class PillowReader:
         is_large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or 0)
         with (
             translate_decoder_errors(),
-            PILLOW_PIXEL_LIMIT.disable() if is_large else nullcontext(),
+            _no_pillow_pixel_limit if is_large else nullcontext(),
         ):
             decoded = _decode_high_bit_depth(image, content, self._is_mask) if content else None
             if decoded is None:
@@ -171,7 +160,8 @@ def _decode_high_bit_depth(image: Any, content: bytes, is_mask: bool) -> Decoded
     if image.format == "PNG" and not (is_mask and image.mode == "P"):
         chunks = dict(iterate_chunks(content))
         info |= {key: chunks[name] for key, name in _PNG_METADATA.items() if name in chunks}
-        array = imagecodecs.png_decode(content)  # Also twice as fast as Pillow at 8 bits.
+        with _no_interlace_warning:
+            array = imagecodecs.png_decode(content)  # Also twice as fast as Pillow at 8 bits.
     elif image.format == "PPM" and (header := _NETPBM_HEADER.match(content)):
         if (maximum := int(header[2])) < 256 and not is_mask:  # Pillow would rescale indices.
             return None

@@ -5,16 +5,17 @@ depending on the threading layer, and a grid search does both.
 """
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
+
+from .overrides import SharedOverride
 
 PIXELS_PER_STRIP = 2**17
 
@@ -89,32 +90,8 @@ def split_rows(height: int, width: int, min_rows: int = 1, max_pixels: int = 2**
     return [slice(top, min(top + rows, height)) for top in range(0, height, rows)]
 
 
-class _BlasLimit:
-    """Hold BLAS to one thread while any caller is inside.
-
-    Its threads gain nothing on small matrices, and spin while another process is busy.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
-
-    @cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._depth:
-                self._limiter = self._controller.limit(limits=1, user_api="blas")
-            self._depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                self._limiter.restore_original_limits()
-
-
-single_threaded_blas = _BlasLimit()
-if hasattr(os, "register_at_fork"):  # Another thread may hold the lock during a fork.
-    os.register_at_fork(after_in_child=lambda: _BlasLimit.__init__(single_threaded_blas))
+_get_blas_controller = cache(ThreadpoolController)
+single_threaded_blas = SharedOverride(
+    lambda: _get_blas_controller().limit(limits=1, user_api="blas")
+)
+"""BLAS's threads gain nothing on small matrices, and spin while another process is busy."""
