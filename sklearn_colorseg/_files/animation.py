@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from .._numeric.ranges import get_full_scale, round_to
-from .decoding import decode, open_reader
+from .decoding import apply_orientation, decode, open_reader, orient_resolution
 from .forking import delay_forks
+from .gif_blocks import split_gif_blocks
 from .image import (
     ImageFile,
     Reader,
@@ -20,11 +21,13 @@ from .image import (
     prefix_errors_with_name,
     translate_decoder_errors,
 )
-from .pillow import PillowReader, open_with_pillow
+from .pillow import PillowReader, get_orientation, open_with_metadata, open_with_pillow
 from .png_chunks import PNG_SIGNATURE, iterate_chunks, pack_chunks
 
 _DISPOSE_NONE, _DISPOSE_BACKGROUND, _DISPOSE_PREVIOUS = range(3)
 """Frame disposal methods, with the values of APNG's dispose_op."""
+# Early encoders wrote 4 for "restore to previous", and browsers play it so.
+_GIF_DISPOSALS = {2: _DISPOSE_BACKGROUND, 3: _DISPOSE_PREVIOUS, 4: _DISPOSE_PREVIOUS}
 
 
 class _Frame(NamedTuple):
@@ -70,10 +73,11 @@ def read_animation(source: Any, reader: Reader | None = None) -> Animation | Non
         check_pixel_count((height * reader.frame_count, width), file.max_pixels)
         content = Path(file).read_bytes()
         with translate_decoder_errors():
-            info = open_with_pillow(io.BytesIO(content)).info
-            if header.format == "PNG" and (cicp := dict(iterate_chunks(content)).get(b"cICP")):
-                info["cicp"] = cicp
-            frames, durations = _composite_frames(split_frames(content, file), reader.shape)
+            header = open_with_metadata(content)
+            orientation = get_orientation(header)
+            stored, durations = _composite_frames(split_frames(content, file), reader.shape)
+    info = orient_resolution(header.info, orientation)
+    frames = np.stack([apply_orientation(frame, orientation) for frame in stored])
     play_count = info.get("loop", 1)
     if header.format == "GIF" and info.get("loop"):  # GIF counts the repeats only.
         play_count += 1
@@ -84,7 +88,7 @@ def read_animation(source: Any, reader: Reader | None = None) -> Animation | Non
 
 def _composite_frames(
     frames: Iterator[_Frame], shape: tuple[int, int]
-) -> tuple[np.ndarray, list[float]]:
+) -> tuple[list[np.ndarray], list[float]]:
     """Draw each frame on a transparent canvas, as browsers do.
 
     Pillow averages the alpha of blended frames, and drops it if the first frame has none.
@@ -101,7 +105,7 @@ def _composite_frames(
         durations.append(duration)
         if disposal != _DISPOSE_NONE:
             region[...] = previous if disposal == _DISPOSE_PREVIOUS else 0
-    return np.stack(composited), durations
+    return composited, durations
 
 
 def _composite_over(source: np.ndarray, backdrop: np.ndarray) -> np.ndarray:
@@ -126,7 +130,7 @@ def _decode_rgba(image: Any, file: ImageFile) -> np.ndarray:
 def _split_png(content: bytes, file: ImageFile) -> Iterator[_Frame]:
     """Decode each frame as a still PNG. Skip image data before the first fcTL."""
     chunks, frames = list(iterate_chunks(content)), []
-    shared_chunks = [chunk for chunk in chunks if chunk[0] in (b"cICP", b"iCCP", b"PLTE", b"tRNS")]
+    shared_chunks = [chunk for chunk in chunks if chunk[0] in (b"iCCP", b"PLTE", b"tRNS")]
     for name, data in chunks:
         if name == b"fcTL":
             frames.append([data])
@@ -146,42 +150,28 @@ def _split_png(content: bytes, file: ImageFile) -> Iterator[_Frame]:
 
 def _split_gif(content: bytes, file: ImageFile) -> Iterator[_Frame]:
     """Decode each frame as a still GIF."""
-
-    def get_table_size(flags: int) -> int:
-        return 3 << (flags & 7) + 1 if flags & 0x80 else 0
-
-    def skip_blocks(position: int) -> int:
-        while content[position]:
-            position += content[position] + 1
-        return position + 1
-
-    start = 13 + get_table_size(content[10])
-    screen, control = content[10:start], b""
-    while content[start : start + 1] not in (b";", b""):
-        stop = start + 1
-        if content[start] == ord("!"):
-            stop = skip_blocks(start + 2)
-            control = content[start:stop] if content[start + 1] == 0xF9 else control
-        elif content[start] == ord(","):
-            stop = skip_blocks(start + 11 + get_table_size(content[start + 9]))
-            size, image = content[start + 5 : start + 9], content[start + 5 : stop]
-            frame_file = b"GIF89a" + size + screen + control + b",\0\0\0\0" + image + b";"
+    header, *blocks = split_gif_blocks(content)
+    control = b""
+    for block in blocks:
+        if block.startswith(b"!\xf9"):
+            control = block
+        elif block.startswith(b","):
+            frame_file = b"GIF89a" + block[5:9] + header[10:] + control + b",\0\0\0\0" + block[5:]
+            pixels = _decode_rgba(open_with_pillow(io.BytesIO(frame_file + b";")), file)
             flags, delay = struct.unpack_from("<BH", control, 3) if control else (0, 0)
-            disposal = {2: _DISPOSE_BACKGROUND, 3: _DISPOSE_PREVIOUS}.get(
-                flags >> 2 & 7, _DISPOSE_NONE
-            )
-            pixels, control = _decode_rgba(open_with_pillow(io.BytesIO(frame_file)), file), b""
-            left, top = struct.unpack_from("<2H", content, start + 1)
+            disposal = _GIF_DISPOSALS.get(flags >> 2 & 7, _DISPOSE_NONE)
+            left, top = struct.unpack_from("<2H", block, 1)
             yield _Frame(pixels, left, top, 10 * delay, disposal, True)
-        start = stop
+            control = b""
 
 
 def _split_webp(content: bytes, file: ImageFile) -> Iterator[_Frame]:
     image = open_with_pillow(io.BytesIO(content))
     for index in range(image.n_frames):
         image.seek(index)
-        pixels = _decode_rgba(image.convert("RGBA"), file)  # libwebp composes the frames.
-        yield _Frame(pixels, 0, 0, image.info.get("duration", 0))
+        frame = Image.fromarray(np.asarray(image.convert("RGBA")))  # libwebp composes the frames.
+        frame.info["icc_profile"] = image.info.get("icc_profile")
+        yield _Frame(_decode_rgba(frame, file), 0, 0, image.info.get("duration", 0))
 
 
 def freeze_static_labels(labels: np.ndarray, frames: Sequence[np.ndarray]) -> None:

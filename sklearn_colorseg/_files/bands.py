@@ -80,18 +80,26 @@ def _match_value(plane: Any, value: float) -> Any:
 
 
 def mask_nodata(
-    samples: np.ndarray, values: Iterable[float | None], file: ImageFile, alpha_index: int | None
+    samples: np.ndarray,
+    file: ImageFile,
+    alpha_index: int | None,
+    band_values: Sequence[float | None] = (),
 ) -> np.ndarray | None:
-    """Flag the pixels that match any of the nodata `values` in the selected colour bands."""
+    """Flag the pixels that match ``file.nodata``, or the nodata value that a band declares."""
     indices = [index for index in range(samples.shape[2]) if index != alpha_index]
     selected = [index for index in indices if index + 1 in (file.bands or ())] or indices
-    # A nodata value of 0 must be in all colour bands, including unselected ones.
+    # repr groups the bands whose value is NaN, which is not equal to itself.
+    groups = [
+        (value, [index for index in indices if repr(band_values[index]) == key])
+        for key, value in {repr(value): value for value in band_values}.items()
+    ]
+    # A nodata value of 0 must be in all bands that declare it, including unselected ones.
     return combine_masks(
         find_nodata(
-            (samples[..., i] for i in (selected if value else indices)), value, samples.dtype
+            (samples[..., i] for i in group if i in selected or not value), value, samples.dtype
         )
-        for value in values
-        if value is not None
+        for value, group in (*groups, (file.nodata, indices))
+        if value is not None and set(group) & set(selected)
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from .._numeric.ranges import get_full_scale
+from . import jpeg2000
 from .forking import delay_forks
 from .gdal import GdalReader, get_georeference, has_sidecar, open_dataset
 from .image import (
@@ -26,8 +27,7 @@ from .profiles import convert_to_srgb
 from .tiff import SIGNATURES, TiffReader, open_tiff, uses_gdal_features
 from .tiff_pages import find_image_pages
 
-_JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
-_JPEG_2000_YCC_BOX = b"colr\x01\0\0\0\0\0\x12"
+_GDAL_FORMATS = ("PNG", "JPEG", "MPO", "GIF", "BMP", "WEBP")
 # Pillow opens these with less than the file's depth or bands.
 _REREAD_FORMATS = ("PNG", "TIFF", "PPM", "JPEG2000", "AVIF")
 
@@ -62,8 +62,7 @@ def read_window(
     """Decode the stored `rows` and `columns`, and apply the profile and the orientation."""
     with delay_forks(), prefix_errors_with_name(file):
         image = reader.read(rows, columns, n_jobs)
-        # In a PNG, cICP takes precedence over iCCP.
-        profile = None if is_mask or "cicp" in image.info else image.info.get("icc_profile")
+        profile = None if is_mask else image.info.get("icc_profile")
         array = convert_to_srgb(image.array, image.has_alpha, image.is_cmyk, profile)
     if file.as_rgb and array.shape[2] - image.has_alpha == 1:
         array = array.take([0, 0, *range(array.shape[2])], axis=2)
@@ -76,7 +75,11 @@ def read_window(
         for values in (image.nodata_mask, image.indices)
     )
     return image._replace(
-        array=array, nodata_mask=nodata_mask, indices=indices, white=file.data_range or white
+        array=array,
+        info=orient_resolution(image.info, image.orientation),
+        nodata_mask=nodata_mask,
+        indices=indices,
+        white=file.data_range or white,
     )
 
 
@@ -89,6 +92,12 @@ def apply_orientation(array: np.ndarray, orientation: int | None) -> Any:
     if orientation in (3, 4, 7, 8):
         array = array[::-1]
     return array if array.flags.c_contiguous else array.copy()
+
+
+def orient_resolution(info: dict[Any, Any], orientation: int | None) -> dict[Any, Any]:
+    """Swap the horizontal and vertical resolution if `orientation` swaps the axes."""
+    is_transposed = orientation in (5, 6, 7, 8) and info.get("dpi")
+    return info | {"dpi": info["dpi"][::-1]} if is_transposed else info
 
 
 def open_reader(file: ImageFile, is_mask: bool = False) -> Reader:
@@ -117,7 +126,7 @@ def _choose_reader(source: Path | bytes, file: ImageFile, is_mask: bool) -> Read
     header, is_gdal_file = source, False
     if isinstance(source, Path):
         with source.open("rb") as stream:
-            header, is_gdal_file = stream.read(256), has_sidecar(source)
+            header, is_gdal_file = stream.read(8), has_sidecar(source)
     assert isinstance(header, bytes)
 
     if header.startswith(SIGNATURES):
@@ -134,9 +143,10 @@ def _choose_reader(source: Path | bytes, file: ImageFile, is_mask: bool) -> Read
             georeference = get_georeference(dataset)
         return TiffReader(source, file, is_mask, georeference)  # GDAL reads the first page only.
 
-    # GDAL does not convert the YCC colours of a JPEG 2000 file.
-    if header.startswith(_JPEG_2000_SIGNATURES) and _JPEG_2000_YCC_BOX not in header[:256]:
-        return GdalReader(source, file, is_mask)
+    if header.startswith(jpeg2000.SIGNATURES):
+        color_space, profile = jpeg2000.read_color_box(source)
+        if color_space != jpeg2000.YCC:  # GDAL does not convert those colours.
+            return GdalReader(source, file, is_mask, color_space == jpeg2000.CMYK, profile)
     try:
         reader = PillowReader(source, file, is_mask)
     except UnknownFormatError:  # GDAL has other geospatial formats, such as ENVI and VRT.
@@ -144,6 +154,7 @@ def _choose_reader(source: Path | bytes, file: ImageFile, is_mask: bool) -> Read
             if (gdal_reader := GdalReader(source, file, is_mask)).georeference:
                 return gdal_reader
         raise
-    if is_gdal_file and reader.image.format in ("PNG", "JPEG", "MPO", "GIF", "BMP", "WEBP"):
+    # GDAL would read only the first frame of an animation.
+    if is_gdal_file and reader.frame_count == 1 and reader.image.format in _GDAL_FORMATS:
         return GdalReader(source, file, is_mask)
     return reader

@@ -96,8 +96,16 @@ def get_georeference(dataset: Any) -> Georeference | None:
 class GdalReader:
     """Opens the file for each window, because threads cannot share a GDAL dataset."""
 
-    def __init__(self, source: Path | bytes, file: ImageFile, is_mask: bool) -> None:
-        self._source, self._is_mask = source, is_mask
+    def __init__(
+        self,
+        source: Path | bytes,
+        file: ImageFile,
+        is_mask: bool,
+        is_cmyk: bool = False,
+        profile: bytes | None = None,
+    ) -> None:
+        self._source = source
+        self._is_mask = is_mask
         with translate_decoder_errors(), open_dataset(source) as dataset:
             if not dataset.count or len(set(dataset.dtypes)) > 1 or "complex" in dataset.dtypes[0]:
                 raise RefusedError("has no bands of one real data type. Convert it to a GeoTIFF.")
@@ -111,6 +119,9 @@ class GdalReader:
             for band in (0, *dataset.indexes):
                 self.tags |= dataset.tags(band, ns="IMAGE_STRUCTURE")
             is_tagged_by_default = dataset.driver == "GTiff"
+            self.files: list[str] = dataset.files
+        self._profile = profile or base64.b64decode(self.tags.get("SOURCE_ICC_PROFILE", ""))
+        self._is_cmyk = is_cmyk
         self._file, self._alpha_index = replace(file, bands=None, as_stored=True), None
         if "alpha" in self._color_interpretations[1:]:
             index = self._color_interpretations.index("alpha", 1)
@@ -130,17 +141,18 @@ class GdalReader:
                 dataset.read_masks(band, window=window) == 0 for band in _list_masked_bands(dataset)
             ]
             colormap = dataset.colormap(1) if self._color_interpretations[0] == "palette" else None
-            nodata, scales, offsets = dataset.nodata, dataset.scales, dataset.offsets
-        masks.append(mask_nodata(samples, (nodata, file.nodata), file, alpha_index))
-        profile, orientation = tags.get("SOURCE_ICC_PROFILE"), tags.get("EXIF_Orientation", "")
+            nodata, scales, offsets = dataset.nodatavals, dataset.scales, dataset.offsets
+        masks.append(mask_nodata(samples, file, alpha_index, nodata))
+        orientation = tags.get("EXIF_Orientation", "")
         image = DecodedImage(
             samples,
             False,
-            {"icc_profile": base64.b64decode(profile) if profile else None},
+            {"icc_profile": self._profile or None},
             combine_masks(masks),
             is_lossy=tags.get("COMPRESSION") in ("JPEG", "YCbCr JPEG")
             or tags.get("COMPRESSION_REVERSIBILITY") == "LOSSY"
             or float(tags.get("MAX_Z_ERROR", 0)) > 0.5,
+            is_cmyk=self._is_cmyk,
             # GDAL ignores EXIF, and a rotated raster would not match its coordinates.
             orientation=int(orientation)
             if orientation.isdecimal() and not self.georeference
@@ -152,7 +164,7 @@ class GdalReader:
             if bit_count == 1 or not self._is_mask:
                 samples[..., 0] = 2**bit_count - 1 - samples[..., 0]
         elif colormap:
-            return _apply_colormap(image, colormap, file.bands, nodata, self._is_mask)
+            return _apply_colormap(image, colormap, file.bands, nodata[0], self._is_mask)
 
         bands = file.bands or (None if file.as_stored else self._get_rgb_order())
         image = expand_depth(select_bands(image, bands, alpha_index), bit_count, self._is_mask)

@@ -10,9 +10,11 @@ import numpy as np
 
 from .._numeric.jit import compiled
 from .animation import Timing, find_bounding_box
+from .gif_blocks import pack_sub_blocks
 
 _DISPOSE_NONE, _DISPOSE_BACKGROUND = 1, 2
-_MAX_UINT16, _MAX_CODES, _MAX_BLOCK_BYTES = 65535, 4096, 255
+_MAX_UINT16 = 65535
+_MAX_CODES = 4096
 _MIN_DELAY = 2
 """In centiseconds. Browsers play a shorter delay as 10."""
 
@@ -83,11 +85,7 @@ def _compress(preferred: np.ndarray, alternative: np.ndarray, depth: int) -> byt
     size = _encode_lzw(
         preferred, alternative, depth, children, np.empty(_MAX_CODES, np.int64), output
     )
-    stream = output[:size].tobytes()
-    blocks = (
-        stream[start : start + _MAX_BLOCK_BYTES] for start in range(0, size, _MAX_BLOCK_BYTES)
-    )
-    return bytes([depth]) + b"".join(bytes([len(block)]) + block for block in blocks) + b"\0"
+    return bytes([depth]) + pack_sub_blocks(output[:size].tobytes())
 
 
 @compiled

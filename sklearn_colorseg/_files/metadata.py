@@ -1,18 +1,19 @@
 """Read what a file's header declares, without decoding its pixels."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import ExifTags, Image
 
 from .decoding import open_reader
+from .forking import delay_forks
 from .gdal import GdalReader
 from .image import Reader, as_image_file, prefix_errors_with_name, translate_decoder_errors
 from .pillow import PillowReader
 from .tiff import open_tiff
-
-_EXIF_TIME = re.compile(r"([12]\d{3}):(\d\d):(\d\d) (\d\d:\d\d:\d\d)")
 
 
 class FileMetadata(NamedTuple):
@@ -39,20 +40,29 @@ def read_metadata(source: Any) -> FileMetadata:
     """
     file = as_image_file(source)
     reader = open_reader(file)
-    with prefix_errors_with_name(file), translate_decoder_errors():
+    with delay_forks(), prefix_errors_with_name(file), translate_decoder_errors():
         tags = _read_tags(reader, Path(file))
-    time = _EXIF_TIME.match(str(tags.get("DateTimeOriginal") or tags.get("DateTimeDigitized")))
-    offset = re.match(r"[+-]\d\d:\d\d|", str(tags.get("OffsetTimeOriginal")))
-    captured = "{}-{}-{}T{}".format(*time.groups()) + offset[0] if time and offset else None
     is_georeferenced = getattr(reader, "georeference", None) is not None
-    return FileMetadata(is_georeferenced, str(tags.get("Software", "")), captured)
+    return FileMetadata(is_georeferenced, str(tags.get("Software", "")), _parse_capture_time(tags))
+
+
+def _parse_capture_time(tags: dict[str, Any]) -> str | None:
+    """Return the first valid time, with its own offset. Cameras write blanks for unknown ones."""
+    for kind in ("Original", "Digitized"):
+        with suppress(OverflowError, ValueError):
+            fields = re.findall(r"\d+", str(tags.get(f"DateTime{kind}")))
+            year, month, day, hour, minute, second = map(int, fields[:6])
+            offset = re.findall(r"^[+-]\d\d:\d\d", str(tags.get(f"OffsetTime{kind}")))
+            return datetime(year, month, day, hour, minute, second).isoformat() + "".join(offset)
+    return None
 
 
 def _read_tags(reader: Reader, path: Path) -> dict[str, Any]:
     """Return the Software tag and the EXIF tags, by name."""
     if isinstance(reader, PillowReader):
-        exif = Image.Image.getexif(reader.image).get_ifd(ExifTags.IFD.Exif)
-        return reader.image.info | {ExifTags.TAGS.get(tag, ""): v for tag, v in exif.items()}
+        exif = Image.Image.getexif(reader.image)
+        tags: dict[Any, Any] = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
+        return {ExifTags.TAGS.get(tag, ""): v for tag, v in tags.items()} | reader.image.info
     if isinstance(reader, GdalReader):
         tags = {key.removeprefix("EXIF_"): value for key, value in reader.tags.items()}
         return tags | {"Software": tags.get("TIFFTAG_SOFTWARE", tags.get("Software", ""))}

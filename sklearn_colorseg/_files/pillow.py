@@ -24,9 +24,10 @@ from .image import (
     translate_decoder_errors,
 )
 from .png_chunks import iterate_chunks
+from .profiles import is_valid_profile
 
 _NETPBM_HEADER = re.compile(rb"P([2356])(?:(?:\s|#[^\r\n]*+)++(\d+)){3}\s")
-_PNG_METADATA = {"cicp": b"cICP", "exif": b"eXIf"}
+_NUMERIC_METADATA = ("chromaticity", "cicp", "dpi", "gamma", "icc_profile", "loop", "srgb")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 _LOSSY_FORMATS = ("JPEG", "MPO", "HEIF", "AVIF")
 # A camera's further frames are previews and depth maps.
@@ -76,6 +77,28 @@ def open_with_pillow(stream: IO[bytes]) -> Any:
             ) from None
 
 
+def open_with_metadata(content: bytes) -> Any:
+    """Read a file's header, and add the chunks of a PNG that Pillow's ``info`` would lack."""
+    image = open_with_pillow(io.BytesIO(content))
+    if image.format == "PNG":
+        # Pillow stores a text chunk under its keyword, which may be that of other metadata.
+        for key in _NUMERIC_METADATA:
+            if isinstance(image.info.get(key), str):
+                del image.info[key]
+        chunks = dict(iterate_chunks(content))
+        if b"eXIf" in chunks:
+            image.info["exif"] = chunks[b"eXIf"]
+        # An ICC profile converts the colours to sRGB, which cICP then no longer describes.
+        if b"cICP" in chunks and not is_valid_profile(image.info.get("icc_profile")):
+            image.info["cicp"] = chunks[b"cICP"]
+    return image
+
+
+def get_orientation(image: Any) -> int | None:
+    # The base class's method reads the metadata without decoding the pixels.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+
+
 def is_lossy_webp(content: bytes) -> bool:
     start = 12
     while start + 8 <= len(content):
@@ -113,7 +136,7 @@ class PillowReader:
             content = b""
         else:
             content = content if isinstance(content, bytes) else content.read_bytes()
-            image = open_with_pillow(io.BytesIO(content))
+            image = open_with_metadata(content)
         is_large = image.width * image.height > (Image.MAX_IMAGE_PIXELS or 0)
         with (
             translate_decoder_errors(),
@@ -122,13 +145,12 @@ class PillowReader:
             decoded = _decode_high_bit_depth(image, content, self._is_mask) if content else None
             if decoded is None:
                 image.load()
-            # The base class's method reads the metadata without decoding the pixels again.
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+            orientation = get_orientation(image)
         if decoded is None:
             decoded = _convert_to_array(image)
         alpha_index = decoded.array.shape[2] - 1 if decoded.has_alpha else None
         decoded = decoded._replace(
-            nodata_mask=mask_nodata(decoded.array, [self._file.nodata], self._file, alpha_index),
+            nodata_mask=mask_nodata(decoded.array, self._file, alpha_index),
             is_lossy=image.format in _LOSSY_FORMATS
             or (image.format == "WEBP" and is_lossy_webp(content)),
             orientation=orientation,
@@ -158,8 +180,6 @@ def _decode_high_bit_depth(image: Any, content: bytes, is_mask: bool) -> Decoded
     """Decode a format that may have over 8 bits a sample. Return None if Pillow should."""
     info, bit_count, white = image.info, 16, None
     if image.format == "PNG" and not (is_mask and image.mode == "P"):
-        chunks = dict(iterate_chunks(content))
-        info |= {key: chunks[name] for key, name in _PNG_METADATA.items() if name in chunks}
         with _no_interlace_warning:
             array = imagecodecs.png_decode(content)  # Also twice as fast as Pillow at 8 bits.
     elif image.format == "PPM" and (header := _NETPBM_HEADER.match(content)):

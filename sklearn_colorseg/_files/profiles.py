@@ -44,6 +44,13 @@ def convert_to_srgb(
     return np.dstack([converted[..., : min(channel_count, 3)], array[..., channel_count:]])
 
 
+def is_valid_profile(profile: bytes | None) -> bool:
+    try:
+        return bool(profile and ImageCms.getOpenProfile(io.BytesIO(profile)))
+    except ImageCms.PyCMSError:
+        return False
+
+
 def _apply_profile_high_depth(profile: bytes, colors: np.ndarray, mode: str) -> np.ndarray:
     """Convert uint16 values, or floats from 0 to 1, to sRGB. NaN pixels stay NaN."""
     is_float = colors.dtype.kind == "f"

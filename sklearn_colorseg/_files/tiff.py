@@ -104,7 +104,7 @@ class TiffReader:
             samples,
             False,
             info,
-            mask_nodata(samples, [file.nodata], file, self._alpha_index),
+            mask_nodata(samples, file, self._alpha_index),
             is_lossy=is_lossy,
             is_cmyk=photometric == PHOTOMETRIC.SEPARATED,
             orientation=orientation,
