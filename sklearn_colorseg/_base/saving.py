@@ -14,7 +14,7 @@ from .._files.atomic import replace_file, write_file
 from .._files.encoding import encode
 from .._files.geotiff import LabeledWindow, write_labels
 from .._files.image import OUTPUT_FORMATS
-from .._files.png_chunks import PNG_SIGNATURE, insert_chunks
+from .._files.text import add_software
 from .._input.masks import to_keys
 from .._input.pixels import Data, Pixels, get_prototype
 from .._input.tiled import Tile, TiledImage
@@ -38,6 +38,7 @@ def save_tiles(
     software: str | None,
 ) -> None:
     """Write one image's labels. A TIFF of a georeferenced or tiled image is a GeoTIFF."""
+    software = software or ("colorseg segment" if preserve_indices else None)
     tiles, prototype, is_tiled = iter(tiles), get_prototype(image), isinstance(image, TiledImage)
     first_tile, first = next(tiles)
     tiles = chain([(first_tile, first)], tiles)
@@ -124,7 +125,6 @@ def _write_encoded(
         preserve_indices,
         timing,
         reference.given_entries,
+        software,
     )
-    if software and content.startswith(PNG_SIGNATURE):
-        content = insert_chunks(content, [(b"tEXt", b"Software\0" + software.encode("latin-1"))])
-    write_file(path, content)
+    write_file(path, add_software(content, software) if software else content)

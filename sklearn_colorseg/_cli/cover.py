@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.PngImagePlugin import PngInfo
 
 from .. import PixelClassifier, io, measure
 from .batch import Batch
-from .messages import format_cell, print_columns, print_message
+from .messages import format_cell, print_columns, print_line, print_message
 from .options import group_names
 from .outputs import Outputs
 
@@ -40,53 +40,47 @@ class _CoverRun:
             mask_names=group_names(args.mask_name) or None,
             **{name: getattr(args, name) for name in options},
         )
-        others = [args.model, args.region, zone_file]
-        self.batch = Batch(args, [args.output, args.overlays], others)
-        self.truth = io.pair_masks(list(self.batch.sources), args.masks) if args.masks else None
-        if self.truth:
-            if not self.truth.masks:
-                raise ValueError(
-                    f"No image has a mask in {args.masks}. Name that of a.jpg a.png or a_mask.png."
-                )
-            self.batch = Batch(
-                args, [args.output, args.overlays], [*others, *self.truth.masks.values()]
+        self.batch = Batch(args, [args.output, args.overlays])
+        plan = self.batch.plan
+        plan.add_inputs([args.model, args.region, zone_file])
+        self.truth = io.pair_masks(list(plan.sources), args.masks).masks if args.masks else {}
+        if args.masks and not self.truth:
+            raise ValueError(
+                f"No image has a mask in {args.masks}. Name that of a.jpg a.png or a_mask.png."
             )
-        self.masks = Outputs(self.batch, args.output) if args.output else None
-        self.overlays = Outputs(self.batch, args.overlays, ".png") if args.overlays else None
-        self.batch.check_report(args.report)
-        self.batch.check_report(args.objects)
-        if args.sheet:
-            self.batch.reserve([Path(args.sheet)])
-            self.batch.writer.check(Path(args.sheet), resumes=True)
+        plan.add_inputs([args.masks, *self.truth.values()])
+        self.masks = Outputs(self.batch, args.output, "cover") if args.output else None
+        self.overlays = Outputs(self.batch, args.overlays, "overlay") if args.overlays else None
+        for path in (args.report, args.objects, args.sheet):
+            plan.add_output(path, is_marked=True)
 
     def run(self) -> int:
         args, batch, meter = self.args, self.batch, self.meter
+        batch.start()
         if not args.model:
-            meter.fit([batch.get_file(path) for path in batch.sources])
-        with self.masks.claim(self._compute_digest()) if self.masks else nullcontext():
+            meter.fit([batch.get_file(path) for path in batch.pending])
+        with self.masks.lock_for_model(self._compute_digest()) if self.masks else nullcontext():
             results = batch.map_files("cover", self._measure)
-        items = [results.get(path) or (path, batch.errors[path]) for path in batch.sources]
+        items = [results.get(path) or (path, batch.errors[path]) for path in batch.plan.sources]
         table = meter.tabulate(items)
-        batch.write_report(args.report, table, may_change=not args.model)
+        batch.write_report(args.report, table)
         if args.objects:
-            batch.write_report(
-                args.objects, meter.tabulate_objects(items), may_change=not args.model
-            )
+            batch.write_report(args.objects, meter.tabulate_objects(items))
         if args.sheet and results:
-            with batch.writer.create(Path(args.sheet), resumes=True) as temporary_path:
+            with batch.writer.create(Path(args.sheet)) as temporary_path:
                 sheet = measure.draw_contact_sheet(list(results.values()))
-                sheet.save(temporary_path, compress_level=1)
+                _save_image(sheet, temporary_path, "colorseg sheet")
 
         if results and not args.report:
             _print_shares(table)
-        elif len(batch.sources) > 1:
-            print(f"Measured {len(results)} of {len(batch.sources)} images.", flush=True)
+        elif len(items) > 1:
+            print_line(f"Measured {len(results)} of {len(items)} images.")
         if results and self.truth:
             _print_errors(measure.summarize_errors(table))
         if results and (self.overlays or args.sheet):
             tints = next(iter(results.values())).tints.items()
             parts = (f"{name} is {tint or 'as it was'}" for name, tint in tints)
-            print(f"In the overlays, {', '.join(parts)}.", flush=True)
+            print_line(f"In the overlays, {', '.join(parts)}.")
         return int(bool(batch.errors))
 
     def _compute_digest(self) -> str:
@@ -96,26 +90,22 @@ class _CoverRun:
             if self.args.model
             else pickle.dumps((model.colors, model.rule_))
         )
-        return f"cover {hashlib.sha256(content).hexdigest()[:16]}"
+        return hashlib.sha256(content).hexdigest()[:16]
 
     def _measure(self, path: Path) -> Any:
-        for outputs in filter(None, (self.masks, self.overlays)):
-            outputs.check(path)
         with self.masks.create(path) if self.masks else nullcontext() as output:
             result = self.meter.measure(
                 self.batch.get_file(path),
-                self.truth and self.truth.masks.get(path),
+                self.truth.get(path),
                 output=output,
                 software=self.masks.stamp if self.masks else None,
                 overlay=bool(self.overlays) or _SHEET_OVERLAY_SIDE * bool(self.args.sheet),
                 objects=bool(self.args.objects),
             )
         if self.overlays and result.overlay is not None:
-            image, notes = Image.fromarray(result.overlay), PngInfo()
-            if self.overlays.stamp:
-                notes.add_text("Software", self.overlays.stamp)
+            image = Image.fromarray(result.overlay)
             with self.overlays.create(path) as temporary_path:
-                image.save(temporary_path, "PNG", compress_level=1, pnginfo=notes)
+                _save_image(image, temporary_path, "colorseg overlay")
             image.thumbnail((_SHEET_OVERLAY_SIDE,) * 2 if self.args.sheet else (1, 1))
             result.overlay = np.asarray(image)
         if result.warning or not result.counts.any():
@@ -123,6 +113,18 @@ class _CoverRun:
                 f"{path}: {result.warning or 'no pixel to measure, so its shares are blank'}"
             )
         return result
+
+
+def _save_image(image: Image.Image, path: Path, software: str) -> None:
+    """Save a PNG or a JPEG with a Software field."""
+    if path.suffix.lower() == ".png":
+        text = PngInfo()
+        text.add_text("Software", software)
+        image.save(path, "PNG", compress_level=1, pnginfo=text)
+    else:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Software] = software
+        image.save(path, "JPEG", exif=exif)
 
 
 def _print_shares(table: dict[str, list[Any]]) -> None:

@@ -39,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    module = import_module(COMMANDS[args.command].module, __package__)
+    name = ".mirror" if getattr(args, "copy_if_larger", False) else COMMANDS[args.command].module
+    module = import_module(name, __package__)
     return int(module.run(args))
 
 

@@ -14,8 +14,8 @@ from .parameters import get_given
 
 def run(args: argparse.Namespace) -> int:
     batch, given = Batch(args), get_given(args, parameters.PALETTE)
-    if args.output:
-        batch.writer.check(Path(args.output))
+    batch.plan.add_output(args.output)
+    batch.start()
     quantizer = SOFMQuantizer(random_state=0).set_params(**given)
     quantizer.check_parameters()
 
@@ -23,10 +23,10 @@ def run(args: argparse.Namespace) -> int:
         io.open_image(file := batch.get_file(path, as_rgb=True))
         return file
 
-    if len(batch.sources) > 1:  # A bad file is reported, and the others go on.
+    if len(batch.pending) > 1:  # A bad file is reported, and the others go on.
         files = list(batch.map_files("read", check_file).values())
     else:
-        files = [batch.get_file(path, as_rgb=True) for path in batch.sources]
+        files = [batch.get_file(path, as_rgb=True) for path in batch.pending]
     if not files:
         return 1
     table = measure.find_main_colors(

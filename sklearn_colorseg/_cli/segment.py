@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from .. import HierarchicalHistogramClusterer, HilbertSampler, LocalFeatures, Pixels, io
 from . import parameters
 from .batch import Batch
-from .messages import print_columns
+from .messages import print_columns, print_line
 from .options import COMMANDS
 from .outputs import Outputs
 from .parameters import get_given
@@ -45,19 +45,22 @@ class SegmentRun:
     """Fit a pipeline to each file, or to them all, and write the results."""
 
     def __init__(self, args: argparse.Namespace, pipeline: Pipeline) -> None:
-        self.args, self.pipeline, self.as_rgb = args, pipeline, False
-        self.batch = Batch(args, [args.output], [getattr(args, "palette", None)])
-        self.outputs = Outputs(self.batch, args.output)
-        self.batch.check_report(args.report)
+        self.args = args
+        self.pipeline = pipeline
+        self.as_rgb = bool(getattr(args, "palette", None))
+        self.batch = Batch(args, [args.output])
+        self.batch.plan.add_inputs([getattr(args, "palette", None)])
+        self.outputs = Outputs(self.batch, args.output, args.command)
+        self.batch.plan.add_output(args.report, is_marked=True)
 
     def run(self) -> int:
         batch, args = self.batch, self.args
+        batch.start()
         shared = self._fit_shared() if args.shared else None
-        with self.outputs.claim(self._compute_digest(shared)):
-            results = batch.map_files(args.command, lambda path: self.convert(path, shared))
+        results = self.convert_all(shared)
         tables = {path: table for path, table in results.items() if table}
         rows = []
-        for path in batch.sources:
+        for path in batch.plan.sources:
             table, start = (
                 tables.get(path, {}),
                 {"file": str(path), "output": str(self.outputs.targets[path])},
@@ -73,32 +76,37 @@ class SegmentRun:
             args.report, {name: [row.get(name) for row in rows] for name in _COLUMNS}
         )
 
-        if tables and (len(batch.sources) == 1 or shared):
+        if tables and (len(batch.plan.sources) == 1 or shared):
             _print_classes(list(tables.values()))
-        if len(batch.sources) > 1:
-            written_count = len(results if batch.mirrors else tables)
-            print(f"Wrote {written_count} of {len(batch.sources)} files.", flush=True)
+        if len(batch.plan.sources) > 1:
+            written_count = len(results if batch.plan.is_mirror else tables)
+            print_line(f"Wrote {written_count} of {len(batch.plan.sources)} files.")
         return int(bool(batch.errors))
 
     def create_model(self, path: Path, image: Any) -> Pipeline:
         """Return an unfitted pipeline for files like this one."""
         return clone(self.pipeline)
 
-    def is_image(self, source: Path) -> bool:
-        """Tell whether a file is to be converted, and not just copied."""
-        return True
+    def open_image(self, source: Path) -> Any:
+        """Return a file's pixels, or None if it is not to be converted."""
+        return io.open_image(self.batch.get_file(source, self.as_rgb))
 
     def save(self, model: Any, image: Any, path: Path, **options: Any) -> Table:
         return io.save_label_image(model, image, path, **options)
 
+    def convert_all(self, shared: Pipeline | None) -> dict[Path, Table | None]:
+        with self.outputs.lock_for_model(self._compute_digest(shared)):
+            return self.batch.map_files(self.args.command, lambda path: self.convert(path, shared))
+
     def convert(self, source: Path, shared: Pipeline | None) -> Table | None:
         """Write a file's result, and return its classes."""
-        self.outputs.check(source)
         with self.outputs.create(source) as temporary_path:
             return self.write(source, temporary_path, shared)
 
     def write(self, source: Path, path: Path, shared: Pipeline | None) -> Table | None:
-        image, labels = io.open_image(self.batch.get_file(source, self.as_rgb)), None
+        if (image := self.open_image(source)) is None:
+            return None
+        labels = None
         model = shared or self.create_model(source, image)
         if shared is None and isinstance(image, Pixels):
             labels = getattr(_fit(model, image, "fit"), "labels_", None)
@@ -111,9 +119,8 @@ class SegmentRun:
         models: dict[tuple[int, str], tuple[Pipeline, list[Path]]] = {}
 
         def add(path: Path) -> None:
-            if not self.is_image(path):
+            if (image := self.open_image(path)) is None:
                 return
-            image = io.open_image(self.batch.get_file(path, self.as_rgb))
             data_range = image.data_range
             if data_range.source == "inferred":  # partial_fit would take it for a further tile.
                 file = self.batch.get_file(path, self.as_rgb)
@@ -147,7 +154,7 @@ class SegmentRun:
         options = get_given(self.args, COMMANDS[self.args.command].parameters)
         digest = hashlib.sha256(repr((self.args.paper, self.args.bands, options)).encode())
         digest.update(shared[-1].palette_.tobytes() + shared[-1].cluster_centers_.tobytes())
-        return f"{self.args.command} {digest.hexdigest()[:16]}"
+        return digest.hexdigest()[:16]
 
 
 def _fit(model: Pipeline, image: Any, method: str) -> Any:

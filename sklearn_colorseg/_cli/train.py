@@ -7,8 +7,9 @@ from pathlib import Path
 from .. import PixelClassifier, io
 from ..model_selection import leave_one_image_out
 from .batch import Batch
-from .messages import format_cell, print_columns, print_message
+from .messages import format_cell, print_columns, print_line
 from .options import group_names
+from .plan import Plan
 
 _MAX_LEFT_OUT = 20
 
@@ -16,16 +17,16 @@ _MAX_LEFT_OUT = 20
 def run(args: argparse.Namespace) -> int:
     batch, names, output = Batch(args), group_names(args.name), Path(args.output)
     classifier = PixelClassifier(adapt_light=not args.fixed_light, random_state=args.seed)
+    plan = batch.plan
     masks = None
+    plan.add_output(output, is_marked=True)
     if args.from_names:
-        batch.writer.check(output)
-        files = [batch.get_file(path) for path in batch.sources]
+        batch.start()
+        files = [batch.get_file(path) for path in batch.pending]
         classifier.set_params(colors=names).fit(files)
     else:
-        pairs = _pair_files(list(batch.sources), args.masks or args.strokes)
-        batch = Batch(args, others=set(pairs.values()) - set(pairs))
-        batch.writer.check(output)
-        batch.sources = {path: batch.sources[path] for path in pairs}
+        pairs = _pair_files(plan, args.masks or args.strokes)
+        batch.start()
         files = _check_images(batch)
         masks = io.read_named_masks(
             list(pairs.values()), names, strokes=bool(args.strokes), ignore_value=args.ignore_value
@@ -38,12 +39,12 @@ def run(args: argparse.Namespace) -> int:
         classifier.set_params(names=masks.names).fit(files, masks)
     with batch.writer.create(output) as temporary_path:
         io.save_model(classifier, temporary_path)
-    print(f"Wrote {output}, from {len(files)} image{'s' * (len(files) > 1)}.", flush=True)
+    print_line(f"Wrote {output}, from {len(files)} image{'s' * (len(files) > 1)}.")
 
     classes = classifier.classes_[classifier.class_order_].tolist()
     if masks and (ious := leave_one_image_out(classifier, files, masks, max_count=_MAX_LEFT_OUT)):
         where = ", on the painted pixels only" if args.strokes else ""
-        print(
+        print_line(
             f"With one image left out at a time "
             f"({min(len(files), _MAX_LEFT_OUT)} of {len(files)}){where}:"
         )
@@ -52,17 +53,20 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         advice = " Paint them in another image to get an IoU." if masks else ""
-        print(f"Its classes are {', '.join(classes)}.{advice}", flush=True)
-    return 0
+        print_line(f"Its classes are {', '.join(classes)}.{advice}")
+    return int(bool(batch.errors))
 
 
-def _pair_files(images: list[Path], masks: str) -> dict[Path, Path]:
-    pairs, *unpaired = io.pair_masks(images, masks)
-    for files, partner in zip(unpaired, ("mask", "image"), strict=True):
-        if files:
-            print_message(f"left out, with no {partner}: {', '.join(map(str, files))}")
+def _pair_files(plan: Plan, masks: str) -> dict[Path, Path]:
+    """Find each image's mask, and leave the images that have none out of the plan."""
+    pairs, unpaired_images, unpaired_masks = io.pair_masks(list(plan.sources), masks)
     if not pairs:
-        raise ValueError("No image has a mask. Name that of a.jpg a.png or a_mask.png.")
+        raise ValueError(f"No image has a mask in {masks}. Name that of a.jpg a.png or a_mask.png.")
+    plan.skipped |= dict.fromkeys(unpaired_images, "with no mask")
+    plan.skipped |= dict.fromkeys(unpaired_masks, "with no image")
+    sources = {path: plan.sources[path] for path in pairs}
+    plan.add_inputs([masks, *pairs.values()])
+    plan.sources = sources
     return pairs
 
 
@@ -77,6 +81,6 @@ def _check_images(batch: Batch) -> list[io.ImageFile]:
             )
     if batch.errors:
         raise ValueError(
-            f"{batch.args.output} is not written. Mend the files named above, or move them away."
+            f"{batch.args.output} is not written. Fix the files listed above, or move them away."
         )
     return [batch.get_file(path, as_rgb) for path in counts]

@@ -1,53 +1,63 @@
-"""Protect existing files: inputs are never replaced, and other files only with ``--force``."""
+"""Write the outputs of a checked plan, each whole or not at all."""
 
 import filecmp
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .plan import Plan
 
 _temporary_directories: set[Path] = set()
 _temporary_lock = threading.Lock()
 
 
-class ExistsError(ValueError):
-    """A file exists at the path of an output."""
-
-
 class Writer:
-    def __init__(self, inputs: Iterable[Path], force: bool) -> None:
-        self._inputs = {_get_identity(path) for path in inputs if path.exists()}
-        self.force = force
-
-    def check(self, target: Path, resumes: bool = False) -> None:
-        """Refuse a target. With `resumes` a file may exist, if it proves to be the same."""
-        if target.exists() and _get_identity(target) in self._inputs:
-            raise ValueError(
-                f"{target} is an input, and is never overwritten. Choose another output."
-            )
-        if target.is_dir():
-            raise ValueError(f"{target} is a directory.")
-        if os.path.lexists(target) and not self.force and not (resumes and target.is_file()):
-            raise ExistsError(f"{target} exists. Pass --force to replace it.")
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
 
     @contextmanager
-    def create(self, target: Path, resumes: bool = False, replaces: bool = False) -> Iterator[Path]:
-        """Give a temporary path to write, which then becomes `target` if that is allowed."""
+    def create(
+        self, target: Path, is_extended: Callable[[Path, Path], bool] | None = None
+    ) -> Iterator[Path]:
+        """Give a temporary path to write, which then becomes `target` if the plan allows that.
+
+        `is_extended` tells whether a new file holds all that an old one does.
+        """
         from ..io import replace_file
 
+        assert target in self._plan.outputs
+        self._plan.check_links(target)  # The run may have made a link since it was planned.
         target.parent.mkdir(parents=True, exist_ok=True)
+        source = self._plan.copies.get(target)
         with ExitStack() as stack:
             with _temporary_lock:  # After an interruption, no thread may start another file.
-                path = stack.enter_context(replace_file(target))
+                path = stack.enter_context(replace_file(target, copy_of=source))
                 _temporary_directories.add(path.parent)
             yield path
-            if resumes and path.exists() and target.is_file() and filecmp.cmp(path, target, False):
+            new_files = list(path.parent.iterdir()) if os.path.lexists(path) else []
+            if new_files and all(
+                _is_identical(n, target.with_name(n.name), source) for n in new_files
+            ):
                 path.unlink()
-            elif path.exists():
-                self.check(target, replaces)
+            elif new_files:
+                self._plan.check_replacement(
+                    target, bool(is_extended and is_extended(target, path))
+                )
         _temporary_directories.discard(path.parent)
+
+
+def _is_identical(new: Path, old: Path, source: Path | None) -> bool:
+    """Compare two files. In a mirror, which has a `source`, links and permissions count too."""
+    if source and (new.is_symlink() or old.is_symlink()):
+        return new.is_symlink() and old.is_symlink() and os.readlink(new) == os.readlink(old)
+    if not old.is_file() or (source and old.stat().st_mode != source.stat().st_mode):
+        return False
+    return filecmp.cmp(new, old, shallow=False)
 
 
 def remove_temporary_files() -> None:
@@ -72,9 +82,3 @@ def lock_directory(directory: Path, is_exclusive: bool) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def _get_identity(path: Path) -> tuple[int, int]:
-    """Return what links and other spellings of a path have in common."""
-    status = path.stat()
-    return status.st_dev, status.st_ino

@@ -27,6 +27,7 @@ def encode(
     preserve_indices: bool,
     timing: Timing | None = None,
     given_entries: np.ndarray | None = None,
+    software: str | None = None,
 ) -> bytes:
     """Return an indexed file or, if a palette cannot represent the result, a truecolour PNG.
 
@@ -86,14 +87,14 @@ def encode(
     return (
         encode_animated_gif(*indexed, timing)
         if timing
-        else _encode_with_pillow(indexed.to_pillow(), file_format)
+        else _encode_with_pillow(indexed.to_pillow(), file_format, software)
     )
 
 
-def _encode_with_pillow(image: Image.Image, file_format: str) -> bytes:
+def _encode_with_pillow(image: Image.Image, file_format: str, software: str | None = None) -> bytes:
     buffer = io.BytesIO()
     # Optimising a GIF would renumber its palette.
-    image.save(buffer, file_format, optimize=False)
+    image.save(buffer, file_format, optimize=False, **{"software": software} if software else {})
     return buffer.getvalue()
 
 

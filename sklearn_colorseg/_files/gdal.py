@@ -27,9 +27,6 @@ from .forking import delay_forks
 from .georeference import Georeference
 from .image import DecodedImage, ImageFile, RefusedError, translate_decoder_errors
 
-SIDECAR_SUFFIXES = (".aux.xml", ".ovr", ".msk")
-"""The suffixes of GDAL's metadata, overview and mask files."""
-
 _warnings_lock = threading.Lock()
 
 

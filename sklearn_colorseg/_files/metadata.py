@@ -13,6 +13,7 @@ from .forking import delay_forks
 from .gdal import GdalReader
 from .image import Reader, as_image_file, prefix_errors_with_name, translate_decoder_errors
 from .pillow import PillowReader
+from .text import GIF_SOFTWARE_PREFIX
 from .tiff import open_tiff
 
 
@@ -46,6 +47,31 @@ def read_metadata(source: Any) -> FileMetadata:
     return FileMetadata(is_georeferenced, str(tags.get("Software", "")), _parse_capture_time(tags))
 
 
+def find_dependencies(source: Any) -> list[Path]:
+    """List the other files that belong to an image, and that reading it may open.
+
+    Parameters
+    ----------
+    source : path or ImageFile
+        The file.
+
+    Returns
+    -------
+    list of pathlib.Path
+        Its world file and GDAL sidecars, the sources of a VRT, or an OME-TIFF's other files.
+        A file that cannot be read has none.
+    """
+    pending = [source]
+    paths = {Path(source).resolve()}
+    while pending:  # The sources of a VRT have dependencies too.
+        with suppress(OSError, ValueError, ImportError):
+            files = getattr(open_reader(as_image_file(pending.pop())), "files", ())
+            new_paths = {Path(file).resolve() for file in files} - paths
+            paths |= new_paths
+            pending += new_paths
+    return sorted(paths - {Path(source).resolve()})
+
+
 def _parse_capture_time(tags: dict[str, Any]) -> str | None:
     """Return the first valid time, with its own offset. Cameras write blanks for unknown ones."""
     for kind in ("Original", "Digitized"):
@@ -62,6 +88,10 @@ def _read_tags(reader: Reader, path: Path) -> dict[str, Any]:
     if isinstance(reader, PillowReader):
         exif = Image.Image.getexif(reader.image)
         tags: dict[Any, Any] = dict(exif) | exif.get_ifd(ExifTags.IFD.Exif)
+        comment = reader.image.info.get("comment", b"") if reader.image.format == "GIF" else b""
+        if comment.startswith(GIF_SOFTWARE_PREFIX):
+            line = comment.splitlines()[0].removeprefix(GIF_SOFTWARE_PREFIX)
+            tags[ExifTags.Base.Software] = line.decode("latin-1")
         return {ExifTags.TAGS.get(tag, ""): v for tag, v in tags.items()} | reader.image.info
     if isinstance(reader, GdalReader):
         tags = {key.removeprefix("EXIF_"): value for key, value in reader.tags.items()}

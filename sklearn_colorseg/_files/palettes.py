@@ -10,6 +10,7 @@ from PIL import Image, ImageColor
 from .._numeric.ranges import DataRange
 from .decoding import decode
 from .indexed import to_rgba8
+from .text import add_software
 
 _TEXT_SUFFIXES = (".gpl", ".hex", ".txt")
 SUFFIXES = (*_TEXT_SUFFIXES, ".png")
@@ -117,10 +118,10 @@ def encode_palette(colors: np.ndarray, path: Path) -> bytes:
                 "Use .gpl."
             )
         swatches = entries[None].repeat(_SWATCH_SIZE, 0).repeat(_SWATCH_SIZE, 1)
-        return bytes(imagecodecs.png_encode(swatches))
+        return add_software(bytes(imagecodecs.png_encode(swatches)), "colorseg palette")
     lines = ["#" + entry.tobytes().hex() for entry in entries]
     if suffix == ".gpl":
-        header = [_GIMP_HEADER, "Name: " + " ".join(path.stem.split()), "#"]
+        header = [_GIMP_HEADER, "Name: " + " ".join(path.stem.split()), "# colorseg palette"]
         header[1:1] = ["Channels: RGBA"] * (entries.shape[1] == 4)
         numbers = (" ".join(f"{value:3}" for value in entry) for entry in entries)
         lines = header + [f"{row}\t{code}" for row, code in zip(numbers, lines, strict=True)]

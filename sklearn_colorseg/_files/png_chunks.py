@@ -16,6 +16,8 @@ def iterate_chunks(content: bytes) -> Iterator[Chunk]:
     while start + 8 <= len(content):
         size, name = struct.unpack_from(">I4s", content, start)
         yield name, content[start + 8 : start + 8 + size]
+        if name == b"IEND":  # What follows is not part of the PNG.
+            return
         start += size + 12
 
 

@@ -69,6 +69,7 @@ class TiffReader:
             samples, page = PageSamples(pages), pages[0].keyframe
             self.shape, self.block_shape = samples.shape[:2], samples.block_shape
             self.pixel_bytes = samples.shape[2] * samples.dtype.itemsize
+            self.files = [page.parent.filehandle.path for page in pages]
             self._photometric = _get_photometric(page) if len(pages) == 1 else None
         extra_samples = list(page.extrasamples) if len(pages) == 1 else []
         if not extra_samples and self._photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4:

@@ -1,11 +1,12 @@
 """Read images, masks and palettes from files, and save images, palettes, tables and models."""
 
-from .._files.atomic import replace_file
+from .._files.atomic import find_sidecars, replace_file
 from .._files.image import ImageFile
-from .._files.listing import find_images
-from .._files.metadata import read_metadata
+from .._files.listing import find_images, list_directory
+from .._files.metadata import find_dependencies, read_metadata
 from .._files.pairing import pair_masks
 from .._files.tables import save_table
+from .._files.text import copy_metadata
 from ._images import (
     load_palette,
     open_image,
@@ -21,7 +22,11 @@ from ._models import load_model, save_model
 
 __all__ = [
     "ImageFile",
+    "copy_metadata",
+    "find_dependencies",
     "find_images",
+    "find_sidecars",
+    "list_directory",
     "load_model",
     "load_palette",
     "open_image",

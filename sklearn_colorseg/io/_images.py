@@ -178,7 +178,7 @@ def save_indexed_image(
         The image's labels, such as `labels_` after a fit to it, so that they are not computed
         again. They are not used for a dithered result or an animation.
     software : str, default=None
-        The Software field of a PNG or a GeoTIFF.
+        The Software field. A BMP has none.
 
     Returns
     -------
@@ -220,7 +220,8 @@ def save_label_image(
     labels : ndarray of shape (h, w), default=None
         As in :func:`save_indexed_image`.
     software : str, default=None
-        The Software field of a PNG or a GeoTIFF.
+        The Software field. None is "colorseg segment", by which :func:`list_directory` tells
+        the file from a photograph. A BMP has no such field.
 
     Returns
     -------

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._classifier.estimator import PixelClassifier
-from .._files.listing import find_images
+from .._files.listing import find_photographs
 from .._files.pairing import pair_masks
 from .._input.inputs import list_images
 from .._numeric.threads import map_on_threads
@@ -156,7 +156,7 @@ def summarize_errors(table: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]
 
 def _pair_inputs(images: Any, masks: Any) -> list[tuple[Any, Any]]:
     if _is_directory(images):
-        images = find_images(images) or [images]
+        images = find_photographs(images) or [images]
     images = list_images(images)
     if _is_directory(masks):
         pairs = pair_masks(images, masks).masks

@@ -157,7 +157,7 @@ class CoverMeter:
         output : path, default=None
             Where to write its labels, as :func:`~sklearn_colorseg.io.save_label_image` does.
         software : str, default=None
-            The Software field of `output`.
+            The Software field of `output`, with the same default.
         overlay : bool or int, default=False
             Whether to draw the classes and zones on the image. A number limits its longer side.
         objects : bool, default=False
