@@ -61,7 +61,7 @@ def copy_metadata(source: str | os.PathLike[str], path: str | os.PathLike[str]) 
         orientation = get_orientation(open_with_metadata(content))
     if orientation in range(2, 9):
         raise ValueError(
-            f"{source} has the EXIF orientation {orientation}, which cannot be copied."
+            f"The EXIF orientation {orientation} would rotate the upright pixels again."
         )
     write_file(path, content)
 
