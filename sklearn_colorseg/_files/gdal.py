@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import re
 import threading
 import warnings
@@ -32,15 +33,11 @@ _warnings_lock = threading.Lock()
 
 def has_sidecar(path: Path) -> bool:
     """Return whether `path` has a world file, or a GDAL metadata or mask sidecar."""
-    suffix = path.suffix[1:]
-    extensions = f"{suffix[:1]}{suffix[-1:]}w", f"{suffix}w", "wld", "tab"
-    names = [
-        f"{path.stem}.{case}"
-        for extension in extensions
-        for case in (extension.lower(), extension.upper())
-    ]
-    names += f"{path.name}.aux.xml", f"{path.name}.msk"
-    return any(path.with_name(name).is_file() for name in names)
+    stem, suffix = os.path.splitext(path)
+    extensions = f"{suffix[:2]}{suffix[-1:]}w", f"{suffix}w", ".wld", ".tab"
+    names = [stem + case for name in extensions for case in (name.lower(), name.upper())]
+    # This runs for every file, and os.access is several times faster than Path.is_file.
+    return any(os.access(name, os.F_OK) for name in (*names, f"{path}.aux.xml", f"{path}.msk"))
 
 
 @SharedOverride
