@@ -1,4 +1,4 @@
-"""What the benchmarks share: data, peers, timing and tables."""
+"""Shared helpers for data loading, baselines, timing and tables."""
 
 import argparse
 import time
@@ -10,12 +10,12 @@ import numpy as np
 from sklearn_colorseg.io import read_image, read_mask
 
 
-def parse_arguments(description, **extra):
+def parse_arguments(description, **extra_arguments):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "data", type=Path, help="the data directory: see the manual's benchmarks page"
     )
-    for name, options in extra.items():
+    for name, options in extra_arguments.items():
         parser.add_argument(f"--{name}", **options)
     return parser.parse_args()
 
@@ -31,7 +31,7 @@ def time_call(function, *args, repeats=5):
 
 
 def measure_peak_bytes(function, *args):
-    """Return the most that a call allocates. Kernels allocate nothing, so this sees all."""
+    """Return a call's peak allocation. Kernels allocate nothing, so tracemalloc misses none."""
     tracemalloc.start()
     function(*args)
     peak = tracemalloc.get_traced_memory()[1]
@@ -44,11 +44,11 @@ def geometric_mean(values, axis=0):
 
 
 def print_table(header, rows):
-    """Print a table that the manual can take as it is."""
+    """Print a reStructuredText simple table for the manual."""
     rows = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rule = ["=" * width for width in widths]
-    for row in (rule, rows[0], rule, *rows[1:], rule):
+    separator = ["=" * width for width in widths]
+    for row in (separator, rows[0], separator, *rows[1:], separator):
         print("  ".join(map(str.ljust, row, widths, strict=False)).rstrip())
     print(flush=True)
 
@@ -58,27 +58,27 @@ def load_photos(data, pattern):
 
 
 def load_held_out_cq100(data):
-    """Every third image chose the quantizer's constants. These are the others."""
+    """Load CQ100 without every third image, on which the quantizer's constants were tuned."""
     paths = sorted((data / "cq100").glob("*.png"))
     return [read_image(path) for position, path in enumerate(paths) if position % 3]
 
 
 def list_plant_paths(data, name):
-    masks = "masks" if name == "cwfid" else "labels"
-    return [sorted((data / name / directory).iterdir()) for directory in ("images", masks)]
+    mask_directory = "masks" if name == "cwfid" else "labels"
+    return [sorted((data / name / directory).iterdir()) for directory in ("images", mask_directory)]
 
 
 def load_plants(data, name):
     """Return pairs of a photograph and its mask, which is True for plant."""
-    soil = "white" if name == "cwfid" else "black"
+    background_color = "white" if name == "cwfid" else "black"
     return [
-        (read_image(image), read_mask(mask, binary=True, background=soil))
+        (read_image(image), read_mask(mask, binary=True, background=background_color))
         for image, mask in zip(*list_plant_paths(data, name), strict=True)
     ]
 
 
-def libimagequant(image, n_colors, dithering=0.0, repeats=1):
-    """Return the time of the raw-bytes call alone, and the image that it gives."""
+def run_libimagequant(image, n_colors, dithering=0.0, repeats=1):
+    """Return the time of the raw-bytes call alone, and the quantized image."""
     import imagequant
 
     height, width = image.shape[:2]

@@ -1,4 +1,4 @@
-"""Time every way in, on small, usual and large images."""
+"""Time every entry point on small, medium and large images."""
 
 import subprocess
 import sys
@@ -12,7 +12,7 @@ import xarray as xr
 from common import load_photos, parse_arguments, print_table, time_call
 from PIL import Image
 from sklearn.pipeline import make_pipeline
-from speed import cut_out, resize_image
+from speed import add_elliptical_alpha, resize_image
 
 from sklearn_colorseg import (
     ColorHistogram,
@@ -39,7 +39,11 @@ def iterate_calls(image):
     yield "The same: grey", quantize, image[..., 1:2].copy()
     yield "The same: a DataArray", quantize, as_data_array(image)
     yield "The same: Oklab", SOFMQuantizer(16, color_space="oklab").fit_predict, image
-    yield "The same: RGBA", SOFMQuantizer(16, quantize_alpha=True).fit_predict, cut_out(image)
+    yield (
+        "The same: RGBA",
+        SOFMQuantizer(16, quantize_alpha=True).fit_predict,
+        add_elliptical_alpha(image),
+    )
     for dither in ("floyd-steinberg", "ordered"):
         yield f"The same: {dither}", SOFMQuantizer(16, dither=dither).fit_transform, image
     steps = LocalFeatures(), HilbertSampler(), SOFMQuantizer(16)
@@ -74,9 +78,9 @@ def iterate_commands(image, directory):
 
 def main():
     data = parse_arguments(__doc__).data
-    usual, large = load_photos(data, "*_2mp.*")[0], load_photos(data, "*_24mp.*")[0]
+    medium, large = load_photos(data, "*_2mp.*")[0], load_photos(data, "*_24mp.*")[0]
     columns = []
-    for image in (resize_image(usual, (64, 64)), usual, large):
+    for image in (resize_image(medium, (64, 64)), medium, large):
         names, times = [], []
         with tempfile.TemporaryDirectory() as directory:
             for source in (iterate_calls(image), iterate_commands(image, Path(directory))):

@@ -1,8 +1,8 @@
 """Compare the files of ``colorseg quantize`` with pngquant's, in size, error and time.
 
-The images are every sixth of CQ100 from the third on, which chose no constant, and drawn
-charts, icons, logos and cut-outs. With dithering, the error is taken after a blur of one
-pixel. Both times are from file to file, and leave out the start of Python.
+The images are every sixth of CQ100 from the third on, on which no constant was tuned, and
+synthetic charts, icons, logos and cut-outs. With dithering, the error is measured after a blur
+of one pixel. Both times are from file to file, and exclude Python's startup.
 """
 
 import contextlib
@@ -25,11 +25,11 @@ from sklearn_colorseg.io import read_frames
 
 def draw_charts(rng):
     figures = [Figure((6, 4)) for _ in range(3)]
-    lines, bars, dots = (figure.subplots() for figure in figures)
-    lines.plot(rng.normal(size=(80, 8)).cumsum(axis=0), label=list("abcdefgh"))
-    lines.legend()
-    bars.hist(rng.normal(size=(400, 5)), stacked=True)
-    figures[2].colorbar(dots.scatter(*rng.normal(size=(2, 300)), c=rng.random(300)))
+    line_ax, bar_ax, scatter_ax = (figure.subplots() for figure in figures)
+    line_ax.plot(rng.normal(size=(80, 8)).cumsum(axis=0), label=list("abcdefgh"))
+    line_ax.legend()
+    bar_ax.hist(rng.normal(size=(400, 5)), stacked=True)
+    figures[2].colorbar(scatter_ax.scatter(*rng.normal(size=(2, 300)), c=rng.random(300)))
     for figure in figures:
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png")
@@ -44,7 +44,7 @@ def add_shadow(image, blur):
 
 
 def draw_icon(rng, side):
-    """Draw discs that shade from one colour to another, with smooth edges."""
+    """Draw antialiased discs, each filled with a two-colour gradient."""
     image, ramp = Image.new("RGBA", (512, 512)), np.linspace(0, 1, 512)[:, None, None]
     for radius in (210, 130, 60):
         top, bottom = rng.integers(0, 256, (2, 3))
@@ -80,7 +80,7 @@ def draw_screenshot(photo, title, line_count=24):
     return image
 
 
-def cut_out(photo, feather):
+def add_elliptical_alpha(photo, feather):
     image, mask = photo.convert("RGBA"), Image.new("L", photo.size)
     ImageDraw.Draw(mask).ellipse((60, 60, photo.width - 60, photo.height - 60), 255)
     image.putalpha(mask.filter(ImageFilter.GaussianBlur(feather)))
@@ -97,7 +97,10 @@ def make_image_sets(data):
         "Logos with shadows": ((32, 256), [draw_logo(rng) for _ in range(2)]),
         "Screenshots": ((32, 256), [draw_screenshot(photo, "Settings") for photo in photos[:2]]),
         "Gradients": ((32, 256), [draw_gradient(rng, size) for size in ((1, 2), (2, 2))]),
-        "Cut-outs": ((32, 256), [cut_out(*pair) for pair in zip(photos, (2, 15), strict=False)]),
+        "Cut-outs": (
+            (32, 256),
+            [add_elliptical_alpha(*pair) for pair in zip(photos, (2, 15), strict=False)],
+        ),
     }
 
 
@@ -119,36 +122,37 @@ def composite_on_black_and_white(path):
     return np.array([over_black, over_black + 255 - rgba[..., 3:]])
 
 
-def measure(method, source, n_colors, dithers):
+def measure_output(method, source, n_colors, dithers):
     """Return bytes, squared error over black and over white, and seconds."""
     target = source.with_name("result.png")
     seconds = time_call(method, source, target, n_colors, dithers, repeats=1)[0]
     difference = composite_on_black_and_white(target) - composite_on_black_and_white(source)
-    if dithers:  # Dithering is meant to be seen from a distance.
+    if dithers:  # The blur models the viewing distance that dithering assumes.
         difference = gaussian_filter(difference, (0, 1, 1, 0))
     return target.stat().st_size, *np.square(difference).mean(axis=(1, 2, 3)) + 1e-6, seconds
 
 
-def compare_files(directory, name, sizes, images):
+def compare_files(directory, name, color_counts, images):
     sources = [directory / f"{position}.png" for position in range(len(images))]
     for image, source in zip(images, sources, strict=True):
         image.save(source, icc_profile=None)
-    measure(run_colorseg, sources[0], sizes[1], dithers=True)  # Load the compiled code.
-    for n_colors in sizes:
+    # The first call loads the compiled code.
+    measure_output(run_colorseg, sources[0], color_counts[1], dithers=True)
+    for n_colors in color_counts:
         for dithers in (False, True):
             own, peer = (
-                np.array([measure(method, source, n_colors, dithers) for source in sources])
+                np.array([measure_output(method, source, n_colors, dithers) for source in sources])
                 for method in (run_colorseg, run_pngquant)
             )
-            size, black, white, time = geometric_mean(own / peer)
+            size, error_on_black, error_on_white, time = geometric_mean(own / peer)
             worst = (own / peer).max(axis=0)
             yield [
                 name,
                 n_colors,
                 "yes" if dithers else "no",
                 f"{size:.2f} ({worst[0]:.2f})",
-                f"{black:.2f} ({worst[1]:.2f})",
-                f"{white:.2f} ({worst[2]:.2f})",
+                f"{error_on_black:.2f} ({worst[1]:.2f})",
+                f"{error_on_white:.2f} ({worst[2]:.2f})",
                 f"{time:.2f}",
             ]
 
@@ -164,17 +168,17 @@ def compare_animations(directory, photo):
         palette = frames[-1].quantize(256)
         frames = [frame.quantize(palette=palette, dither=0) for frame in frames]
         frames[0].save(source, save_all=True, append_images=frames[1:], duration=50, loop=0)
-        figures = []
-        for run in (
+        measurements = []
+        for run_program in (
             lambda: run_colorseg(source, target, 64, False),
             lambda: subprocess.run(
                 ["gifsicle", "-w", "-O3", "--colors", "64", source, "-o", target], check=True
             ),
         ):
-            seconds = time_call(run, repeats=3)[0]
+            seconds = time_call(run_program, repeats=3)[0]
             error = compute_squared_error(read_frames(source), read_frames(target))
-            figures.append([target.stat().st_size, error, seconds])
-        yield [name, *(f"{ratio:.2f}" for ratio in np.divide(*figures))]
+            measurements.append([target.stat().st_size, error, seconds])
+        yield [name, *(f"{ratio:.2f}" for ratio in np.divide(*measurements))]
 
 
 def compare_directories(directory):
@@ -201,8 +205,8 @@ def main():
     with tempfile.TemporaryDirectory() as directory:
         image_sets, mixed = make_image_sets(data), Path(directory, "mixed")
         mixed.mkdir()
-        for name, (sizes, images) in image_sets.items():
-            rows += compare_files(Path(directory), name, sizes, images)
+        for name, (color_counts, images) in image_sets.items():
+            rows += compare_files(Path(directory), name, color_counts, images)
             for index, image in enumerate(images):
                 image.save(mixed / f"{name}{index}.png", icc_profile=None)
         compare_directories(mixed)

@@ -1,4 +1,4 @@
-"""Measure the default segmentation beside each subject's recipe, and ablate its steps."""
+"""Compare the default segmentation with each data set's baseline, and ablate its steps."""
 
 import io
 from contextlib import ExitStack
@@ -13,14 +13,14 @@ from skimage.color import rgb2lab
 from skimage.segmentation import felzenszwalb
 from sklearn.cluster import KMeans
 from subjects import (
-    PART,
+    BASELINES,
     PLANTS,
-    RECIPES,
+    SPLIT_OPTION,
     SUBJECTS,
-    a_star_otsu,
-    choose_part,
     load_bsds,
-    load_labelled,
+    load_labelled_pairs,
+    select_split,
+    threshold_a_star,
 )
 
 from sklearn_colorseg import HierarchicalHistogramClusterer as Clusterer
@@ -62,8 +62,13 @@ def compute_area_ratio(method, pairs):
 
 
 def compute_plant_iou(method, pairs):
-    predicted = [(to_plant_mask(method(image), mask), mask > 0) for image, mask in pairs]
-    return np.mean([np.sum(plant & true) / np.sum(plant | true) for plant, true in predicted])
+    mask_pairs = [(to_plant_mask(method(image), mask), mask > 0) for image, mask in pairs]
+    return np.mean(
+        [
+            np.sum(predicted & expected) / np.sum(predicted | expected)
+            for predicted, expected in mask_pairs
+        ]
+    )
 
 
 def downscale(image):
@@ -92,7 +97,7 @@ def compute_miscolored_fractions(method, images):
 
 
 def make_five_bands(image, corruption=None):
-    """Make two more bands from mixtures of the three, with noise of their own."""
+    """Make two more bands from mixtures of the three, with independent noise."""
     rng, rgb = np.random.default_rng(0), image / np.float32(255)
     extra_bands = rgb @ [[0.2, 0], [0.8, 0.6], [0, 0.4]] + rng.normal(
         0, 0.01, (*image.shape[:2], 2)
@@ -127,24 +132,26 @@ PERTURBATIONS = {
 }
 
 
-def compute_stability(method, images, change):
-    perturb_image, perturb_labels = PERTURBATIONS[change]
+def compute_stability(method, images, perturbation):
+    perturb_image, perturb_labels = PERTURBATIONS[perturbation]
     return np.array(
         [adjusted_rand(perturb_labels(method(x)), method(perturb_image(x))) for x in images]
     )
 
 
 def count_small_plants(method, pairs):
-    """At a quarter of the side, count the plant parts under 50 pixels found, and false specks."""
+    """At 1/4 scale, count the true and false positives among components under 50 pixels."""
     totals = np.zeros(2, int)
     for image, mask in pairs:
         mask = downscale(mask * 255) > 127
         predicted = to_plant_mask(method(downscale(image)), mask)
-        for is_false, (blobs, other) in enumerate(((mask, predicted), (predicted, mask))):
-            parts = ndimage.label(blobs, np.ones((3, 3)))[0]
-            is_tiny = np.bincount(parts.ravel())[1:] < 50
-            is_hit = np.bincount(parts[other], minlength=len(is_tiny) + 1)[1:] > 0
-            totals[is_false] += np.sum(is_tiny & (is_hit != is_false))
+        for is_false_positive, (foreground, other) in enumerate(
+            ((mask, predicted), (predicted, mask))
+        ):
+            components = ndimage.label(foreground, np.ones((3, 3)))[0]
+            is_tiny = np.bincount(components.ravel())[1:] < 50
+            has_overlap = np.bincount(components[other], minlength=len(is_tiny) + 1)[1:] > 0
+            totals[is_false_positive] += np.sum(is_tiny & (has_overlap != is_false_positive))
     return "{}, {}".format(*totals)
 
 
@@ -154,9 +161,9 @@ def is_one_class(image, mask=None):
 
 def compute_best_iou(labels, mask):
     """Return the IoU of the best union of classes."""
-    sizes, hits = np.bincount(labels.ravel()), np.bincount(labels.ravel(), mask.ravel() > 0)
-    order = np.argsort(-hits / np.maximum(sizes, 1))
-    return np.max(hits[order].cumsum() / (hits.sum() + (sizes - hits)[order].cumsum()))
+    sizes, overlaps = np.bincount(labels.ravel()), np.bincount(labels.ravel(), mask.ravel() > 0)
+    order = np.argsort(-overlaps / np.maximum(sizes, 1))
+    return np.max(overlaps[order].cumsum() / (overlaps.sum() + (sizes - overlaps)[order].cumsum()))
 
 
 def segment_on_dask(image):
@@ -180,7 +187,7 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
         rows.append([title, *cells[:3]])
 
     for name in SUBJECTS:
-        baseline = (
+        kmeans_segmenter = (
             make_kmeans_segmenter(2, slice(1, 3))
             if name in PLANTS
             else make_kmeans_segmenter(2 + (name == "wbc"), slice(3))
@@ -189,7 +196,7 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
             f"ARI, {name}",
             *(
                 compute_mean_ari(m, datasets[name])
-                for m in (segment_default, RECIPES[name], baseline)
+                for m in (segment_default, BASELINES[name], kmeans_segmenter)
             ),
         )
     add_row("ARI, mean of those", *np.mean(np.float64([cells[1:] for cells in rows]), axis=0))
@@ -203,11 +210,14 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
         add_row(
             f"Area over true, {name}",
             compute_area_ratio(segment_default, datasets[name]),
-            compute_area_ratio(RECIPES[name], datasets[name]),
+            compute_area_ratio(BASELINES[name], datasets[name]),
         )
     add_row(
         "Area over true, synthetic",
-        *(compute_area_ratio(m, make_synthetic_plants()) for m in (segment_default, a_star_otsu)),
+        *(
+            compute_area_ratio(m, make_synthetic_plants())
+            for m in (segment_default, threshold_a_star)
+        ),
     )
     shares = compute_miscolored_fractions(segment_default, colorful_images)
     add_row("Miscoloured; images over 15%", f"{shares.mean():.1%}; {np.sum(shares > 0.15)}")
@@ -220,7 +230,7 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
         add_row(
             f"Plants' ARI{title}",
             compute_mean_ari(segment_default, pairs),
-            compute_mean_ari(a_star_otsu, pairs),
+            compute_mean_ari(threshold_a_star, pairs),
         )
     for title, corruption in {
         "": None,
@@ -229,22 +239,27 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
     }.items():
         pairs = ((make_five_bands(image, corruption), mask) for image, mask in plant_pairs)
         add_row(f"Plants' ARI, five bands{title}", compute_mean_ari(segment_default, pairs))
-    for title, change in {"": None, ", a marker": add_marker, ", a border": add_border}.items():
-        pairs = [change(*pair) for pair in plant_pairs] if change else plant_pairs
+    for title, perturbation in {
+        "": None,
+        ", a marker": add_marker,
+        ", a border": add_border,
+    }.items():
+        pairs = [perturbation(*pair) for pair in plant_pairs] if perturbation else plant_pairs
         add_row(
             f"Plants' IoU{title}",
             compute_plant_iou(segment_default, pairs),
-            compute_plant_iou(a_star_otsu, pairs),
+            compute_plant_iou(threshold_a_star, pairs),
         )
     add_row(
         "Tiny plants found, specks",
-        *(count_small_plants(m, plant_pairs) for m in (segment_default, RECIPES["carrot"])),
+        *(count_small_plants(m, plant_pairs) for m in (segment_default, BASELINES["carrot"])),
     )
     images = [image for pairs in datasets.values() for image, _ in pairs] + colorful_images
-    for change in PERTURBATIONS:
-        scores = compute_stability(segment_default, images, change)
+    for perturbation in PERTURBATIONS:
+        scores = compute_stability(segment_default, images, perturbation)
         add_row(
-            f"ARI after {change}; under 0.8", f"{scores.mean():.3f}; {np.mean(scores < 0.8):.0%}"
+            f"ARI after {perturbation}; under 0.8",
+            f"{scores.mean():.3f}; {np.mean(scores < 0.8):.0%}",
         )
     subject_images = [image for name in SUBJECTS for image, _ in datasets[name]]
     add_row("Classes in an image", np.mean([segment_default(x).max() + 1 for x in subject_images]))
@@ -252,11 +267,13 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
         scores = [adjusted_rand(segment_default(x), method(x)) for x in subject_images]
         add_row(f"ARI of a fit {title}", np.mean(scores))
     for name, pairs in {"sparse": sparse, "rust": datasets["rust"]}.items():
-        lost_count = sum(compute_best_iou(segment_default(x), mask) < 0.25 for x, mask in pairs)
-        add_row(f"Best IoU under 0.25, {name}", f"{lost_count} of {len(pairs)}")
-    soils = [is_one_class(image, ndimage.maximum_filter(mask, 21)) for image, mask in plant_pairs]
+        missed_count = sum(compute_best_iou(segment_default(x), mask) < 0.25 for x, mask in pairs)
+        add_row(f"Best IoU under 0.25, {name}", f"{missed_count} of {len(pairs)}")
+    soil_flags = [
+        is_one_class(image, ndimage.maximum_filter(mask, 21)) for image, mask in plant_pairs
+    ]
     for title, single_class_flags in {
-        "Bare soil": soils,
+        "Bare soil": soil_flags,
         "Clear sky": map(is_one_class, clear_skies),
     }.items():
         single_class_flags = list(single_class_flags)
@@ -307,12 +324,12 @@ def print_ablations(datasets, colorful_images):
     """
     rows, default = [], Clusterer().merge_threshold
     images = [image for name in SUBJECTS for image, _ in datasets[name]]
-    for title, changes in ABLATIONS.items():
+    for title, patches in ABLATIONS.items():
         with ExitStack() as stack:
-            for target, value in changes.items():
+            for target, value in patches.items():
                 stack.enter_context(patch(f"sklearn_colorseg._hierarchical.{target}", value))
             trials = []
-            for factor in (0.7, 0.85, 1, 1.2, 1.5) if changes else (1,):
+            for factor in (0.7, 0.85, 1, 1.2, 1.5) if patches else (1,):
                 method = Clusterer(merge_threshold=default * factor).fit_predict
                 trials.append(
                     ([compute_mean_ari(method, pairs) for pairs in datasets.values()], method)
@@ -345,17 +362,19 @@ def print_ablations(datasets, colorful_images):
 
 def main():
     args = parse_arguments(
-        __doc__, part=PART, quick={"action": "store_true", "help": "no ablation"}
+        __doc__, part=SPLIT_OPTION, quick={"action": "store_true", "help": "no ablation"}
     )
-    datasets = {name: choose_part(load_labelled(args.data, name), args.part) for name in SUBJECTS}
+    datasets = {
+        name: select_split(load_labelled_pairs(args.data, name), args.part) for name in SUBJECTS
+    }
     clear_skies = [image for image, mask in datasets["hyta"] if mask.mean() < 0.02]
     datasets["hyta"] = [pair for pair in datasets["hyta"] if 0.02 <= pair[1].mean() <= 0.98]
-    datasets["bsds"] = choose_part(load_bsds(args.data), args.part)
-    paths = choose_part(sorted((args.data / "cq100").glob("*.png")), args.part)
+    datasets["bsds"] = select_split(load_bsds(args.data), args.part)
+    paths = select_split(sorted((args.data / "cq100").glob("*.png")), args.part)
     colorful_images = [read_image(path) for path in paths]
     print_comparison(
         datasets,
-        choose_part(load_labelled(args.data, "sparse"), args.part),
+        select_split(load_labelled_pairs(args.data, "sparse"), args.part),
         colorful_images,
         clear_skies,
     )

@@ -1,4 +1,4 @@
-"""Time the main jobs beside their peers in one run, with quality beside time."""
+"""Time the main operations against their peers in one run, and report quality with each time."""
 
 import io
 import os
@@ -14,17 +14,17 @@ import numpy as np
 from common import (
     compute_squared_error,
     geometric_mean,
-    libimagequant,
     load_held_out_cq100,
     load_photos,
     parse_arguments,
     print_table,
+    run_libimagequant,
     time_call,
 )
 from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.model_selection import GridSearchCV
-from subjects import a_star_otsu, load_labelled
+from subjects import load_labelled_pairs, threshold_a_star
 
 from sklearn_colorseg import HierarchicalHistogramClusterer as Clusterer
 from sklearn_colorseg import PixelClassifier, SOFMQuantizer
@@ -43,23 +43,23 @@ def resize_image(image, size):
     return np.asarray(Image.fromarray(image).resize(size))
 
 
-def faiss_kmeans(image, n_colors):
+def run_faiss_kmeans(image, n_colors):
     import faiss
 
-    def run():
+    def train_and_assign():
         table, kmeans = np.float32(image.reshape(-1, 3)), faiss.Kmeans(3, n_colors)
         kmeans.train(table)
         return kmeans.centroids, kmeans.index.search(table, 1)[1]
 
-    time, (palette, labels) = time_call(run, repeats=3)
+    time, (palette, labels) = time_call(train_and_assign, repeats=3)
     return time, palette.round()[labels].reshape(image.shape)
 
 
 def compare_quantizer(peer, images, n_colors):
     """Return the quantizer's speed-up, and its change of the squared error."""
     quantizer, ratios = SOFMQuantizer(n_colors, random_state=0), []
-    own = [time_warm_call(quantizer.fit_predict, image) for image in images]
-    for image, own_time in zip(images, own, strict=True):
+    own_times = [time_warm_call(quantizer.fit_predict, image) for image in images]
+    for image, own_time in zip(images, own_times, strict=True):
         time, result = peer(image, n_colors)
         errors = [
             compute_squared_error(image, x) + 1e-9 for x in (quantizer.fit_transform(image), result)
@@ -78,17 +78,19 @@ def time_quantizer(data):
         "24 MP": load_photos(data, "*_24mp.*"),
         "grey CQ100": [image[..., 1:2].copy() for image in cq100[::3]],
     }
-    peer = partial(libimagequant, repeats=3)
+    peer = partial(run_libimagequant, repeats=3)
     rows = [
         [f"libimagequant, {name}", *(compare_quantizer(peer, images, size) for size in sizes)]
         for name, images in inputs.items()
     ]
-    rows.append(["faiss, CQ100", *(compare_quantizer(faiss_kmeans, cq100, size) for size in sizes)])
+    rows.append(
+        ["faiss, CQ100", *(compare_quantizer(run_faiss_kmeans, cq100, size) for size in sizes)]
+    )
     print_table(["Against", *(f"J = {size}" for size in sizes)], rows)
 
 
-def cut_out(image):
-    """Give an image the alpha of an ellipse with a soft edge."""
+def add_elliptical_alpha(image):
+    """Add an alpha channel that is an ellipse with a feathered edge."""
     y, x = np.ogrid[-1 : 1 : 1j * image.shape[0], -1 : 1 : 1j * image.shape[1]]
     return np.dstack([image, np.uint8(255 * (20 * (1 - np.hypot(y, x))).clip(0, 1))])
 
@@ -101,7 +103,7 @@ def time_options(data):
     ratios = [time_warm_call(ordered, x) / time_warm_call(diffused, x) for x in images]
     yield "Ordered dithering over Floyd-Steinberg, J = 16", f"{geometric_mean(ratios):.1f}"
     for title, parameters, convert in (
-        ("RGBA palette over plain", {"quantize_alpha": True}, cut_out),
+        ("RGBA palette over plain", {"quantize_alpha": True}, add_elliptical_alpha),
         ("quality=80 over plain", {"quality": 80}, np.asarray),
     ):
         for size in (32, 256):
@@ -111,32 +113,42 @@ def time_options(data):
 
 
 def time_clusterer(data):
-    pairs = load_labelled(data, "peanut")[2::6] + load_labelled(data, "carrot")[2::3]
+    pairs = load_labelled_pairs(data, "peanut")[2::6] + load_labelled_pairs(data, "carrot")[2::3]
     images = [image for image, _ in pairs]
 
-    def kmeans(image):
+    def segment_with_kmeans(image):
         labels = KMeans(2, random_state=0).fit_predict(np.float32(image.reshape(-1, 3)))
         return labels.reshape(image.shape[:2])
 
-    ours = Clusterer().fit_predict
-    own = geometric_mean([time_warm_call(ours, image) for image in images])
-    for name, peer in (("KMeans on RGB", kmeans), ("Otsu on blurred a*", a_star_otsu)):
+    segment_default = Clusterer().fit_predict
+    own_time = geometric_mean([time_warm_call(segment_default, image) for image in images])
+    for name, peer in (
+        ("KMeans on RGB", segment_with_kmeans),
+        ("Otsu on blurred a*", threshold_a_star),
+    ):
         time = geometric_mean([time_call(peer, image, repeats=3)[0] for image in images])
-        rands = [
-            np.mean([adjusted_rand(m, method(x)) for x, m in pairs]) for method in (ours, peer)
+        ari_scores = [
+            np.mean([adjusted_rand(m, method(x)) for x, m in pairs])
+            for method in (segment_default, peer)
         ]
         yield (
             f"Clusterer against {name}",
-            f"{time / own:.0f}x, ARI {rands[0]:.2f} to {rands[1]:.2f}",
+            f"{time / own_time:.0f}x, ARI {ari_scores[0]:.2f} to {ari_scores[1]:.2f}",
         )
-    small = geometric_mean(
-        [time_warm_call(ours, image) for image, _ in load_labelled(data, "wbc")[2::6]]
+    small_image_time = geometric_mean(
+        [
+            time_warm_call(segment_default, image)
+            for image, _ in load_labelled_pairs(data, "wbc")[2::6]
+        ]
     )
-    yield "Clusterer at 120 by 120, and at 0.7 MP", f"{small * 1000:.1f} ms, {own * 1000:.1f} ms"
+    yield (
+        "Clusterer at 120 by 120, and at 0.7 MP",
+        f"{small_image_time * 1000:.1f} ms, {own_time * 1000:.1f} ms",
+    )
 
 
 def time_cover(data):
-    """Time cover on field JPEGs beside a loop of Pillow and Canopeo's rule."""
+    """Time cover on field JPEGs against a loop of Pillow and Canopeo's rule."""
     paths = sorted((data / "peanut" / "images").iterdir())
 
     def apply_canopeo(path):
@@ -149,7 +161,8 @@ def time_cover(data):
         for index in range(400):
             shutil.copy(paths[index % len(paths)], copies / f"{index}.jpg")
         save_model(
-            PixelClassifier().fit(*zip(*load_labelled(data, "peanut")[:2], strict=True)), model
+            PixelClassifier().fit(*zip(*load_labelled_pairs(data, "peanut")[:2], strict=True)),
+            model,
         )
         peer = time_call(lambda: list(map(apply_canopeo, copies.iterdir())), repeats=3)[0]
         options = [["--model", model], ["--name", "plant=green", "--name", "soil=brown"]]
@@ -159,7 +172,7 @@ def time_cover(data):
 
 
 def time_search(data):
-    images, masks = map(list, zip(*load_labelled(data, "peanut")[1:20:2], strict=True))
+    images, masks = map(list, zip(*load_labelled_pairs(data, "peanut")[1:20:2], strict=True))
     grid = {
         "min_peak_share": [0.0003, 0.001, 0.003],
         "spatial_weight": [0, 0.25, 0.5, 0.75],
@@ -182,10 +195,13 @@ def time_python(*arguments, repeats=1, **environment):
 
 
 def time_start(data):
-    imports = time_python("-c", "import sklearn, numba", repeats=5)
+    import_time = time_python("-c", "import sklearn, numba", repeats=5)
     for title, argument in (("--help", "--help"), ("with a wrong option", "--colours")):
         time = time_python("-m", "sklearn_colorseg", "quantize", argument, repeats=5)
-        yield f"colorseg {title}, over importing scikit-learn and numba", f"{time / imports:.2f}"
+        yield (
+            f"colorseg {title}, over importing scikit-learn and numba",
+            f"{time / import_time:.2f}",
+        )
     for name in ("SOFMQuantizer", "HierarchicalHistogramClusterer", "PixelClassifier"):
         code = (
             f"from sklearn_colorseg import {name}, datasets\n"
@@ -193,20 +209,29 @@ def time_start(data):
             f"{name}().fit(image, mask).predict(image)"
         )
         with tempfile.TemporaryDirectory() as directory:
-            first, later = (time_python("-c", code, NUMBA_CACHE_DIR=directory) for _ in "12")
+            cold, warm = (time_python("-c", code, NUMBA_CACHE_DIR=directory) for _ in "12")
             assert any(Path(directory).iterdir()), f"{name} did not run."
-        yield f"{name}: first process ever, and later", f"{first:.1f} s, {later:.1f} s"
+        yield f"{name}: first process ever, and later", f"{cold:.1f} s, {warm:.1f} s"
 
 
-PARTS = {
-    part.__name__.removeprefix("time_"): part
-    for part in (time_quantizer, time_options, time_clusterer, time_cover, time_search, time_start)
+BENCHMARKS = {
+    benchmark.__name__.removeprefix("time_"): benchmark
+    for benchmark in (
+        time_quantizer,
+        time_options,
+        time_clusterer,
+        time_cover,
+        time_search,
+        time_start,
+    )
 }
 
 
 def main():
-    args = parse_arguments(__doc__, only={"choices": PARTS, "nargs": "+", "default": PARTS})
-    rows = [row for name in args.only for row in PARTS[name](args.data) or ()]
+    args = parse_arguments(
+        __doc__, only={"choices": BENCHMARKS, "nargs": "+", "default": BENCHMARKS}
+    )
+    rows = [row for name in args.only for row in BENCHMARKS[name](args.data) or ()]
     if rows:
         print_table(["Measure", "Result"], rows)
 

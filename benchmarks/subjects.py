@@ -1,4 +1,4 @@
-"""The labelled data sets, and the recipe that a scientist would use for each."""
+"""The labelled data sets, and a domain-specific Otsu baseline for each."""
 
 import numpy as np
 from common import load_plants
@@ -10,55 +10,66 @@ from sklearn_colorseg.io import read_image, read_mask
 
 PLANTS = ("peanut", "cwfid", "carrot")
 SUBJECTS = (*PLANTS, "wbc", "hyta", "rust")
-PART = {"choices": ("all", "tuning", "held-out"), "default": "all", "help": "which images to use"}
+SPLIT_OPTION = {
+    "choices": ("all", "tuning", "held-out"),
+    "default": "all",
+    "help": "which images to use",
+}
 
 
-def choose_part(items, part):
-    """Every third image, from the third, is held out: it chose no constant."""
-    return [x for i, x in enumerate(items) if part == "all" or (i % 3 == 2) == (part != "tuning")]
+def select_split(items, split):
+    """Every third image, from the third, is held out: no constant was tuned on it."""
+    return [x for i, x in enumerate(items) if split == "all" or (i % 3 == 2) == (split != "tuning")]
 
 
-def load_labelled(data, name):
+def load_labelled_pairs(data, name):
     """Return pairs of an image and its mask, whose classes run from 0 for the background."""
     if name in ("peanut", "sparse", "cwfid"):
         return [(image, np.uint8(mask)) for image, mask in load_plants(data, name)]
     pairs = []
     for path in sorted((data / name / "images").iterdir()):
-        mask = data / name / "masks" / f"{path.stem}.png"
-        classes = (read_mask(mask) + 64.0) // 128 if name == "wbc" else read_mask(mask) > 0
+        mask_path = data / name / "masks" / f"{path.stem}.png"
+        classes = (
+            (read_mask(mask_path) + 64.0) // 128 if name == "wbc" else read_mask(mask_path) > 0
+        )
         pairs.append((read_image(path), np.uint8(classes)))
     return pairs
 
 
 def load_bsds(data):
-    """Return pairs of an image and the segmentations that people drew of it."""
+    """Return pairs of an image and its ground-truth segmentations."""
     pairs = []
     for path in sorted((data / "bsds" / "images").iterdir()):
-        drawn = loadmat(data / "bsds" / "groundTruth" / f"{path.stem}.mat")["groundTruth"][0]
-        pairs.append((read_image(path), np.array([one["Segmentation"][0, 0] for one in drawn])))
+        annotations = loadmat(data / "bsds" / "groundTruth" / f"{path.stem}.mat")["groundTruth"][0]
+        pairs.append(
+            (
+                read_image(path),
+                np.array([annotation["Segmentation"][0, 0] for annotation in annotations]),
+            )
+        )
     return pairs
 
 
-def a_star_otsu(image, sigma=2):
+def threshold_a_star(image, sigma=2):
     a_star = gaussian(rgb2lab(image)[..., 1], sigma)
     return a_star < threshold_otsu(a_star)
 
 
-def green_otsu(image):
+def threshold_green(image):
     return np.digitize(image[..., 1], threshold_multiotsu(image[..., 1]))
 
 
-def blue_red_otsu(image):
+def threshold_blue_red_ratio(image):
     red, blue = image[..., 0].astype(float), image[..., 2].astype(float)
     ratio = (blue - red) / np.maximum(blue + red, 1)
     return ratio < threshold_otsu(ratio)
 
 
-RECIPES = {
-    "peanut": a_star_otsu,
-    "cwfid": a_star_otsu,
-    "carrot": lambda image: a_star_otsu(image, 0),
-    "wbc": green_otsu,
-    "hyta": blue_red_otsu,
-    "rust": lambda image: ~a_star_otsu(image),
+BASELINES = {
+    "peanut": threshold_a_star,
+    "cwfid": threshold_a_star,
+    "carrot": lambda image: threshold_a_star(image, 0),
+    "wbc": threshold_green,
+    "hyta": threshold_blue_red_ratio,
+    "rust": lambda image: ~threshold_a_star(image),
 }

@@ -3,7 +3,7 @@
 import numpy as np
 from common import parse_arguments, print_table
 from sklearn.model_selection import GridSearchCV
-from subjects import SUBJECTS, choose_part, load_labelled
+from subjects import SUBJECTS, load_labelled_pairs, select_split
 
 from sklearn_colorseg import HierarchicalHistogramClusterer as Clusterer
 from sklearn_colorseg import PerImage
@@ -20,9 +20,9 @@ MAX_TRAINING_COUNT = 10
 
 
 def compare_searches(pairs):
-    """Return the held-out ARI of the default, and of the picks with and without masks."""
-    training = map(list, zip(*choose_part(pairs, "tuning")[:MAX_TRAINING_COUNT], strict=True))
-    images, masks = map(list, zip(*choose_part(pairs, "held-out"), strict=True))
+    """Return the held-out ARI of the default, and of the best parameters with and without masks."""
+    training = map(list, zip(*select_split(pairs, "tuning")[:MAX_TRAINING_COUNT], strict=True))
+    images, masks = map(list, zip(*select_split(pairs, "held-out"), strict=True))
     grid, default = {f"estimator__{name}": GRID[name] for name in GRID}, PerImage(Clusterer())
     search = GridSearchCV(default, grid, scoring=adjusted_rand_scorer, cv=SameImageSplit())
     unsupervised = GridSearchCV(Clusterer(), GRID, cv=SameImageSplit())
@@ -36,7 +36,7 @@ def compare_searches(pairs):
 
 def main():
     data = parse_arguments(__doc__).data
-    rows = {name: compare_searches(load_labelled(data, name)) for name in SUBJECTS}
+    rows = {name: compare_searches(load_labelled_pairs(data, name)) for name in SUBJECTS}
     rows["Mean"] = np.mean(list(rows.values()), axis=0)
     header = ["Set", "Default", "With masks", "Without"]
     print_table(header, [[name, *(f"{v:.3f}" for v in row)] for name, row in rows.items()])
