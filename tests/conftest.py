@@ -17,7 +17,7 @@ CLUSTERERS = {
 }
 
 
-def _frozen(array):
+def _make_read_only(array):
     array = np.ascontiguousarray(array)
     array.flags.writeable = False
     return array
@@ -36,39 +36,44 @@ def rng():
 
 @pytest.fixture(scope="session")
 def photo():
-    return _frozen(data.astronaut())
+    return _make_read_only(data.astronaut())
 
 
 @pytest.fixture(scope="session")
 def small_photo(photo):
-    return _frozen(photo[40:280:3, 100:400:3])
+    return _make_read_only(photo[40:280:3, 100:400:3])
 
 
 @pytest.fixture(scope="session")
 def field():
-    """Six drawn images of different sizes, and their masks."""
-    drawn = [
+    """Six synthetic images of different sizes, and their masks."""
+    pairs = [
         make_seedlings((150 + 10 * i, 200), n_plants=10, n_specks=30, random_state=i)
         for i in range(6)
     ]
-    return [_frozen(image) for image, _ in drawn], [_frozen(mask) for _, mask in drawn]
+    images = [_make_read_only(image) for image, _ in pairs]
+    masks = [_make_read_only(mask) for _, mask in pairs]
+    return images, masks
 
 
 @pytest.fixture
 def write_geotiff(tmp_path):
-    """Write an (h, w, c) array with GDAL, placed in UTM zone 31 with pixels of 1 cm."""
+    """Write an (h, w, c) array with GDAL, georeferenced in UTM zone 31 with pixels of 1 cm."""
 
-    def write(image, name="mosaic.tif", colorinterp=None, **options):
+    def write_file(image, name="mosaic.tif", colorinterp=None, **options):
         height, width, count = image.shape
-        place = {"crs": "EPSG:32631", "transform": rasterio.Affine(0.01, 0, 5e5, 0, -0.01, 5e6)}
+        georeference = {
+            "crs": "EPSG:32631",
+            "transform": rasterio.Affine(0.01, 0, 5e5, 0, -0.01, 5e6),
+        }
         path = tmp_path / name
         path.parent.mkdir(exist_ok=True)
         with rasterio.open(
-            path, "w", "GTiff", width, height, count, dtype=image.dtype, **place | options
+            path, "w", "GTiff", width, height, count, dtype=image.dtype, **georeference | options
         ) as file:
             if colorinterp:
                 file.colorinterp = colorinterp
             file.write(np.moveaxis(image, 2, 0))
         return path
 
-    return write
+    return write_file

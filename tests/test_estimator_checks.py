@@ -92,8 +92,8 @@ class TestStepsOnImages:
 
     def test_an_image_is_unaffected_by_the_others(self, step, small_photo):
         fitted = clone(step).fit(small_photo)
-        together = fitted.transform([small_photo[::-1], small_photo]).to_image()
-        assert_array_equal(together[1], fitted.transform(small_photo).to_image())
+        batch_result = fitted.transform([small_photo[::-1], small_photo]).to_image()
+        assert_array_equal(batch_result[1], fitted.transform(small_photo).to_image())
 
     def test_rejects_other_channel_counts_and_infinity(self, step, small_photo):
         fitted = clone(step).fit(small_photo)

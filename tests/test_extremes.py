@@ -168,10 +168,10 @@ def test_values_far_under_one_bin_are_one_class(rng):
 
 
 def test_an_extreme_outlier_does_not_reduce_inlier_precision(rng):
-    truth = np.arange(900) % 3
-    table = (10 * np.eye(3)[truth] + rng.normal(size=(900, 3))).astype("f4")
-    table[0], truth[0] = -1e10, 3
-    assert adjusted_rand(truth, SOFMQuantizer(4, random_state=0).fit_predict(table)) > 0.95
+    expected = np.arange(900) % 3
+    table = (10 * np.eye(3)[expected] + rng.normal(size=(900, 3))).astype("f4")
+    table[0], expected[0] = -1e10, 3
+    assert adjusted_rand(expected, SOFMQuantizer(4, random_state=0).fit_predict(table)) > 0.95
 
 
 @pytest.mark.parametrize("scale", [2.0**-90, 2.0**-30, 2.0**90])

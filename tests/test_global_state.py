@@ -41,7 +41,7 @@ def test_settings_are_restored(model, field, write_geotiff, tmp_path, monkeypatc
     Image.fromarray(field[0][0]).save(paths[1])
     arguments = ["segment", *map(str, paths), "-o", str(tmp_path / "out")]
     monkeypatch.setattr(sys, "argv", ["colorseg", *arguments])
-    assert main() == 1  # Completes the imports, some of which add filters of warnings.
+    assert main() == 1  # Completes the imports, some of which add warning filters.
     monkeypatch.setattr(logging.getLogger("tifffile"), "level", logging.INFO)
     with rasterio.Env(GDAL_CACHEMAX=2**29):
         expected = get_settings()
@@ -75,7 +75,7 @@ def test_child_can_read_after_fork_during_a_geotiff_write(model, field, write_ge
     path, is_opening, open_dataset = write_geotiff(field[0][0]), threading.Event(), rasterio.open
     cache_size = rasterio.env.get_gdal_config("GDAL_CACHEMAX")
 
-    def open_slowly(target, *args, **kwargs):
+    def open_with_delay(target, *args, **kwargs):
         if args[:1] == ("w",):
             is_opening.set()
             threading.Event().wait(0.3)
@@ -85,7 +85,7 @@ def test_child_can_read_after_fork_during_a_geotiff_write(model, field, write_ge
         assert io.read_image(path).shape == field[0][0].shape
         assert rasterio.env.get_gdal_config("GDAL_CACHEMAX") == cache_size
 
-    monkeypatch.setattr(rasterio, "open", open_slowly)
+    monkeypatch.setattr(rasterio, "open", open_with_delay)
     child = multiprocessing.get_context("fork").Process(target=read_in_child, daemon=True)
     writer = threading.Thread(target=io.save_label_image, args=(model, path, f"{path}.tif"))
     writer.start()

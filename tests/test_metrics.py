@@ -14,13 +14,13 @@ from sklearn_colorseg import HierarchicalHistogramClusterer, LocalFeatures, SOFM
 @pytest.mark.parametrize("seed", range(5))
 def test_agreement_metrics_match_definitions_and_skip_masked_pixels(seed):
     rng = np.random.default_rng(seed)
-    truth = rng.integers(-1, 3, (20, 30))
-    labels = np.where(
-        rng.random(truth.shape) < 0.5, truth, rng.integers(-1, 4, truth.shape)
-    ).astype(np.int32)
-    is_labeled = (truth >= 0) & (labels >= 0)
-    true_labels, predicted = truth[is_labeled], labels[is_labeled]
-    assert metrics.adjusted_rand(truth, labels) == pytest.approx(
+    mask = rng.integers(-1, 3, (20, 30))
+    labels = np.where(rng.random(mask.shape) < 0.5, mask, rng.integers(-1, 4, mask.shape)).astype(
+        np.int32
+    )
+    is_labeled = (mask >= 0) & (labels >= 0)
+    true_labels, predicted = mask[is_labeled], labels[is_labeled]
+    assert metrics.adjusted_rand(mask, labels) == pytest.approx(
         adjusted_rand_score(true_labels, predicted)
     )
     best = max(
@@ -33,7 +33,7 @@ def test_agreement_metrics_match_definitions_and_skip_masked_pixels(seed):
         )
         for assignment in itertools.permutations(range(4), 3)
     )
-    assert metrics.matched_iou(truth, labels) == pytest.approx(best)
+    assert metrics.matched_iou(mask, labels) == pytest.approx(best)
 
 
 @pytest.mark.parametrize("scorer", [metrics.adjusted_rand_scorer, metrics.matched_iou_scorer])

@@ -46,15 +46,15 @@ def get_legend_texts(ax):
 def test_legend_lists_literal_names_with_shares_and_region_counts(name):
     image = np.uint8([[(0, 128, 0), (90, 60, 30), (0, 128, 0), (0, 128, 0)]])
     labeler = MaskLabeler(SOFMQuantizer(2), colors={name: "green", "soil": "brown"})
-    for model, ends in (
+    for model, suffixes in (
         (labeler, ["", ""]),
         (ConnectedRegions(labeler), [" in 2 regions", " in 1 region"]),
     ):
         display = SegmentationDisplay.from_estimator(model.fit(image), image)
         display.figure_.canvas.draw()
         assert get_legend_texts(display.ax_[1]) == [
-            f"{name}: 75.0%{ends[0]}",
-            f"soil: 25.0%{ends[1]}",
+            f"{name}: 75.0%{suffixes[0]}",
+            f"soil: 25.0%{suffixes[1]}",
         ]
     assert display.ax_[1].get_title() == "3 regions"
 
@@ -155,16 +155,18 @@ def test_tree_branches_use_color_of_merged_class():
     assert ax.get_title() == "3 kernels in 2 classes"
     assert get_legend_texts(ax)[:2] == ["Class 0: 2 kernels", "Class 1: 1 kernel"]
     assert_allclose(ax.collections[0].get_facecolor()[:, :3], palette[[0, 0, 1]] / 255)
-    ends = {line.get_color(): sorted(line.get_ydata()[2::4]) for line in ax.lines}
-    assert_allclose(ends["#ff0000"], [20, 30, 60])
-    assert_allclose(ends["#0000ff"], [39])
+    branch_heights = {line.get_color(): sorted(line.get_ydata()[2::4]) for line in ax.lines}
+    assert_allclose(branch_heights["#ff0000"], [20, 30, 60])
+    assert_allclose(branch_heights["#0000ff"], [39])
 
 
 def test_histogram_uses_class_colors(small_photo):
     quantizer = SOFMQuantizer(4).fit(small_photo)
-    dots = HistogramDisplay.from_estimator(quantizer, small_photo, ax=plt.gca()).ax_.collections[0]
+    display = HistogramDisplay.from_estimator(quantizer, small_photo, ax=plt.gca())
+    points = display.ax_.collections[0]
     assert_allclose(
-        np.unique(dots.get_facecolor()[:, :3], axis=0) * 255, np.unique(quantizer.palette_, axis=0)
+        np.unique(points.get_facecolor()[:, :3], axis=0) * 255,
+        np.unique(quantizer.palette_, axis=0),
     )
 
 

@@ -56,11 +56,11 @@ def test_results_are_consistent_for_any_image(clusterer, seed):
     assert_array_equal(clusterer.predict(image), labels)
     assert clusterer.cluster_centers_.shape == (clusterer.n_clusters_, image.shape[2])
 
-    painted = clusterer.transform(image)
-    assert painted.dtype == image.dtype
-    assert_array_equal(np.ma.getmaskarray(painted), image.mask)
-    assert_array_equal(np.asarray(painted)[~is_masked], clusterer.palette_[labels[~is_masked]])
-    assert_array_equal(np.asarray(painted)[is_masked], image.data[is_masked])
+    recolored = clusterer.transform(image)
+    assert recolored.dtype == image.dtype
+    assert_array_equal(np.ma.getmaskarray(recolored), image.mask)
+    assert_array_equal(np.asarray(recolored)[~is_masked], clusterer.palette_[labels[~is_masked]])
+    assert_array_equal(np.asarray(recolored)[is_masked], image.data[is_masked])
     assert is_masked.all() or np.isfinite(clusterer.score(image))
 
     scrambled = image.copy()
@@ -153,7 +153,7 @@ def test_a_transparent_image_has_no_classes(clusterer, small_photo):
         clusterer.predict(small_photo)
 
 
-def test_alpha_passes_through_and_opaque_alpha_changes_nothing(clusterer, small_photo):
+def test_alpha_is_preserved_and_opaque_alpha_has_no_effect(clusterer, small_photo):
     expected = clone(clusterer).fit_transform(small_photo)
     image = np.dstack([small_photo, np.full((80, 100), 255, np.uint8)])
     clusterer.fit(image)
@@ -176,9 +176,9 @@ def test_every_kind_of_mask_gives_the_same_labels(clusterer, small_photo, rng):
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (-5, 1e-3), (0, 1e200), (0, 1e-200)])
 @pytest.mark.parametrize("estimator", [SOFMQuantizer(3), HierarchicalHistogramClusterer()])
 def test_a_float_table_may_have_any_range(estimator, rng, offset, scale):
-    truth = np.arange(900) % 3
-    table = (10 * np.eye(3)[truth] + rng.normal(size=(900, 3))) * scale + offset
-    assert adjusted_rand(truth, estimator.fit_predict(table)) == 1
+    expected = np.arange(900) % 3
+    table = (10 * np.eye(3)[expected] + rng.normal(size=(900, 3))) * scale + offset
+    assert adjusted_rand(expected, estimator.fit_predict(table)) == 1
 
 
 def test_zero_weight_pixels_do_not_affect_the_classes(clusterer, small_photo):
@@ -193,9 +193,9 @@ def test_zero_weight_pixels_do_not_affect_the_classes(clusterer, small_photo):
 
 
 def test_results_are_independent_of_thread_count(clusterer, photo):
-    one, two = (clone(clusterer).set_params(n_jobs=n).fit(photo) for n in (1, 2))
-    assert_array_equal(one.labels_, two.labels_)
-    assert_array_equal(one.cluster_centers_, two.cluster_centers_)
+    serial, parallel = (clone(clusterer).set_params(n_jobs=n).fit(photo) for n in (1, 2))
+    assert_array_equal(serial.labels_, parallel.labels_)
+    assert_array_equal(serial.cluster_centers_, parallel.cluster_centers_)
 
 
 def test_compute_labels_false_stores_no_labels(clusterer, small_photo):

@@ -27,42 +27,43 @@ NAMES = {True: "plant", False: "soil"}
 
 
 @pytest.fixture(scope="module")
-def fitted(field):
+def model(field):
     return PixelClassifier().fit(field[0][:3], field[1][:3])
 
 
-def noisy(rng, colors, labels, deviation):
+def add_noise(rng, colors, labels, deviation):
     return np.uint8(rng.normal(np.array(colors)[labels], deviation).clip(0, 255))
 
 
-def blobs(rng, share, shape=(200, 240)):
-    heights = ndimage.gaussian_filter(rng.normal(size=shape), 6)
-    return np.int8(heights > np.quantile(heights, 1 - share))
+def make_blobs(rng, share, shape=(200, 240)):
+    smooth_noise = ndimage.gaussian_filter(rng.normal(size=shape), 6)
+    return np.int8(smooth_noise > np.quantile(smooth_noise, 1 - share))
 
 
-def test_three_masks_teach_it_the_other_pictures(fitted, field):
-    assert fitted.score(field[0][3:], field[1][3:]) > 0.95
-    assert fitted.predict(field[0][3]).dtype == bool
+def test_fit_on_three_masks_generalizes(model, field):
+    assert model.score(field[0][3:], field[1][3:]) > 0.95
+    assert model.predict(field[0][3]).dtype == bool
 
 
-def test_neighbours_settle_what_colour_cannot(rng):
-    masks = [blobs(rng, 0.3), blobs(rng, 0.3)]
-    training, other = (noisy(rng, [(120, 110, 90), (105, 130, 90)], m, 15) for m in masks)
-    assert PixelClassifier(radius=0).fit(training, masks[0]).score(other, masks[1]) < 0.7
-    assert PixelClassifier().fit(training, masks[0]).score(other, masks[1]) > 0.88
+def test_spatial_context_separates_overlapping_colors(rng):
+    masks = [make_blobs(rng, 0.3), make_blobs(rng, 0.3)]
+    training, test_image = (add_noise(rng, [(120, 110, 90), (105, 130, 90)], m, 15) for m in masks)
+    assert PixelClassifier(radius=0).fit(training, masks[0]).score(test_image, masks[1]) < 0.7
+    assert PixelClassifier().fit(training, masks[0]).score(test_image, masks[1]) > 0.88
 
 
 @pytest.mark.parametrize("lengths", [(20, 2000), (2000, 20), (300, 300)])
-def test_the_length_of_the_strokes_does_not_bias_the_area(rng, lengths):
-    mask = blobs(rng, 0.2)
-    image, strokes = noisy(rng, [(120, 110, 90), (90, 140, 80)], mask, 12), np.full(mask.size, -1)
+def test_stroke_length_does_not_bias_cover(rng, lengths):
+    mask = make_blobs(rng, 0.2)
+    image = add_noise(rng, [(120, 110, 90), (90, 140, 80)], mask, 12)
+    strokes = np.full(mask.size, -1)
     for label, length in enumerate(lengths):
         strokes[rng.choice(np.flatnonzero(mask == label), length)] = label
     cover = PixelClassifier().fit(image, strokes.reshape(mask.shape)).cover(image)
     assert cover[1] == [pytest.approx(0.2, rel=0.08)]
 
 
-def test_a_label_of_a_few_pixels_gets_a_class():
+def test_label_with_few_pixels_is_predicted():
     image, mask = make_seedlings()
     mask = mask.astype(int)
     image[5:9, 5:9], mask[5:9, 5:9] = (200, 40, 40), 7
@@ -70,53 +71,53 @@ def test_a_label_of_a_few_pixels_gets_a_class():
 
 
 @pytest.mark.parametrize("n_labels", [24, 100])
-def test_every_patch_of_a_chart_keeps_its_label(rng, n_labels):
+def test_many_classes_are_predicted_on_a_color_chart(rng, n_labels):
     colors = rng.permutation(np.indices((5, 5, 5)).reshape(3, -1).T)[:n_labels] * 50 + 20
     mask = np.arange(n_labels).reshape(4, -1).repeat(12, 0).repeat(12, 1)
-    image = noisy(rng, colors, mask, 2)
+    image = add_noise(rng, colors, mask, 2)
     assert PixelClassifier().fit(image, mask).score(image, mask) > 0.97
 
 
-def test_a_label_may_hold_colours_on_either_side_of_another(rng):
-    tones = np.arange(3).repeat(40)[None].repeat(50, 0)
-    image = noisy(rng, [[40], [120], [200]], tones, 5)
-    assert PixelClassifier().fit(image, tones == 1).score(image, tones == 1) > 0.99
+def test_class_with_disjoint_color_ranges_is_learned(rng):
+    stripes = np.arange(3).repeat(40)[None].repeat(50, 0)
+    image = add_noise(rng, [[40], [120], [200]], stripes, 5)
+    assert PixelClassifier().fit(image, stripes == 1).score(image, stripes == 1) > 0.99
 
 
 def test_a_rare_class_that_differs_by_three_levels_is_learned(rng):
-    mask = blobs(rng, 0.03)
-    image = noisy(rng, [(100, 140, 80), (103, 143, 83)], mask, 0.5)
+    mask = make_blobs(rng, 0.03)
+    image = add_noise(rng, [(100, 140, 80), (103, 143, 83)], mask, 0.5)
     assert PixelClassifier().fit(image, mask).score(image, mask) > 0.97
 
 
-def test_a_change_of_light_hardly_matters(fitted, field):
-    changed = [np.uint8((image * [0.85, 0.8, 0.7]).clip(0, 255)) for image in field[0][3:]]
-    assert fitted.score(changed, field[1][3:]) > 0.93
+def test_score_is_robust_to_illumination_change(model, field):
+    perturbed = [np.uint8((image * [0.85, 0.8, 0.7]).clip(0, 255)) for image in field[0][3:]]
+    assert model.score(perturbed, field[1][3:]) > 0.93
 
 
 @pytest.mark.parametrize("n_bands", [1, 2, 5, 60])
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (290, 1), (0, 1e-9), (-1e12, 1e10)])
-def test_any_bands_in_any_units(rng, n_bands, offset, scale):
-    mask = blobs(rng, 0.3, (60, 70))
+def test_fit_accepts_any_band_count_offset_and_scale(rng, n_bands, offset, scale):
+    mask = make_blobs(rng, 0.3, (60, 70))
     bands = rng.normal(0, 0.05, (*mask.shape, n_bands))
     bands[..., -1] += mask / 2
     pixels = Pixels.from_image(bands * scale + offset)
     assert PixelClassifier().fit(pixels, mask).score(pixels, mask) > 0.97
 
 
-def test_features_in_a_pipeline_tell_textures_apart(rng):
-    mask = blobs(rng, 0.4)
+def test_features_in_a_pipeline_separate_textures(rng):
+    mask = make_blobs(rng, 0.4)
     image = np.uint8(128 + rng.normal(size=mask.shape) * (3 + 12 * mask))[..., None]
     steps = LocalFeatures("contrast"), HilbertSampler(6), PixelClassifier()
     assert make_pipeline(*steps).fit(image, mask).score(image, mask) > 0.85
 
 
-def test_a_search_takes_lists_of_pictures(field):
+def test_grid_search_accepts_lists_of_images(field):
     search = GridSearchCV(PixelClassifier(), {"radius": np.array([0, 16])}, cv=3).fit(*field)
     assert search.cv_results_["mean_test_score"].min() > 0.8
 
 
-def test_names_become_the_classes_and_may_join_values(field):
+def test_names_define_classes_and_may_merge_mask_values(field):
     image, mask = field[0][0], field[1][0] * np.arange(1, 3).repeat(100)
     classifier = PixelClassifier(names={1: "plant", 2: "plant"}).fit(image, mask)
     assert classifier.classes_.tolist() == ["0", "plant"]
@@ -124,7 +125,7 @@ def test_names_become_the_classes_and_may_join_values(field):
     assert classifier.cover([image])["plant"] == [np.mean(classifier.predict(image) == "plant")]
 
 
-def test_paths_and_colour_masks(field, tmp_path):
+def test_fit_accepts_paths_and_color_masks(field, tmp_path):
     image, mask = field[0][0], np.uint8([[0, 0, 0], [0, 255, 0]])[field[1][0] * 1]
     paths = tmp_path / "photo.png", tmp_path / "mask.png"
     for array, path in zip((image, mask), paths, strict=True):
@@ -135,51 +136,53 @@ def test_paths_and_colour_masks(field, tmp_path):
     assert io.to_indexed_image(classifier, image).info["names"] == [(0, 0, 0), (0, 255, 0)]
 
 
-def test_a_mask_file_with_transparent_pixels_names_both_readings(field, tmp_path):
+def test_transparent_mask_file_error_names_both_interpretations(field, tmp_path):
     Image.fromarray(np.uint8(field[1][0][..., None] * [0, 255, 0, 255])).save(tmp_path / "m.png")
     with pytest.raises(ValueError, match=r"(?s)background.*strokes=True|strokes=True.*background"):
         PixelClassifier().fit(field[0][0], tmp_path / "m.png")
 
 
-def test_masked_pixels_neither_teach_nor_count(field):
+def test_masked_pixels_are_excluded_from_fit_predict_and_cover(field):
     image, mask = field[0][0].copy(), field[1][0].astype(int)
-    hidden = np.arange(200) < np.full((150, 1), 50)
-    image[hidden], mask[hidden] = (0, 255, 0), 9
-    pixels = Pixels.from_image(image, mask=hidden)
+    is_masked = np.arange(200) < np.full((150, 1), 50)
+    image[is_masked], mask[is_masked] = (0, 255, 0), 9
+    pixels = Pixels.from_image(image, mask=is_masked)
     classifier = PixelClassifier().fit(pixels, mask)
     assert classifier.classes_.tolist() == [0, 1]
-    assert_array_equal(classifier.predict(pixels).mask, hidden)
-    assert_array_equal(np.isnan(classifier.predict_proba(pixels)).all(axis=2), hidden)
-    assert classifier.cover(pixels)[1] == [pytest.approx(mask[~hidden].mean(), rel=0.05)]
+    assert_array_equal(classifier.predict(pixels).mask, is_masked)
+    assert_array_equal(np.isnan(classifier.predict_proba(pixels)).all(axis=2), is_masked)
+    assert classifier.cover(pixels)[1] == [pytest.approx(mask[~is_masked].mean(), rel=0.05)]
 
 
 @pytest.mark.parametrize("chunks", [(64, 70, 3), (25, 200, 1)])
-def test_dask_gives_what_numpy_gives(fitted, field, chunks):
+def test_dask_results_match_numpy(model, field, chunks):
     image, mask = field[0][5], field[1][5]
     lazy = da.from_array(image, chunks)
-    assert_array_equal(fitted.predict(lazy).compute(), fitted.predict(image), strict=True)
-    assert_array_equal(fitted.predict_proba(lazy).compute(), fitted.predict_proba(image))
-    assert fitted.cover(lazy) == fitted.cover(image)
+    assert_array_equal(model.predict(lazy).compute(), model.predict(image), strict=True)
+    assert_array_equal(model.predict_proba(lazy).compute(), model.predict_proba(image))
+    assert model.cover(lazy) == model.cover(image)
     for y in mask, da.from_array(mask, 33), np.ma.masked_array(mask, np.tri(*mask.shape)):
         assert PixelClassifier().fit(lazy, y).score(image, mask) > 0.95
 
 
-@pytest.mark.parametrize(("names", "gap"), [(None, -1), (NAMES, "")])
-def test_a_lazy_data_array_keeps_its_coordinates_and_its_gaps(field, names, gap):
+@pytest.mark.parametrize(("names", "fill_value"), [(None, -1), (NAMES, "")])
+def test_lazy_data_array_keeps_coordinates_and_nodata(field, names, fill_value):
     image, mask = np.float32(field[0][0] / 255), field[1][0]
     image[:10] = np.nan
     array = xr.DataArray(np.moveaxis(image, 2, 0), {"y": np.arange(150)}, ("band", "y", "x"))
     classifier = PixelClassifier(names=names).fit(array, xr.DataArray(mask, dims=("y", "x")))
     result = classifier.predict(array.chunk(64))
     assert_array_equal(result.y, array.y)
-    assert (result.values[:10] == gap).all()
+    assert (result.values[:10] == fill_value).all()
     assert_array_equal(result.values[10:], classifier.predict(image)[10:])
     assert classifier.predict_proba(array).shape == (2, 150, 200)
 
 
-def test_a_table_is_labelled_as_flat_surfaces_are(fitted):
-    flat = fitted.predict(np.broadcast_to(fitted.palette_[:, None, None], (2, 9, 9, 3)))
-    assert fitted.predict(fitted.palette_).tolist() == flat[:, 4, 4].tolist() == [False, True]
+def test_table_predictions_match_uniform_images(model):
+    uniform_labels = model.predict(np.broadcast_to(model.palette_[:, None, None], (2, 9, 9, 3)))
+    assert (
+        model.predict(model.palette_).tolist() == uniform_labels[:, 4, 4].tolist() == [False, True]
+    )
 
 
 def test_minus_one_in_a_table_is_unknown_among_other_labels():
@@ -187,15 +190,15 @@ def test_minus_one_in_a_table_is_unknown_among_other_labels():
     assert PixelClassifier().fit(table, labels).classes_.tolist() == [0, 1]
 
 
-def test_threads_change_nothing_and_probabilities_agree(field):
+def test_probabilities_are_independent_of_n_jobs_and_match_predict(field):
     image = np.tile(field[0][0], (5, 3, 1))
-    one, two = (PixelClassifier(n_jobs=n).fit(*field).predict_proba(image) for n in (1, 2))
-    assert_array_equal(one, two)
-    assert_allclose(one.sum(axis=2), 1, atol=1e-6)
-    assert_array_equal(one.argmax(axis=2), PixelClassifier().fit(*field).predict(image))
+    serial, parallel = (PixelClassifier(n_jobs=n).fit(*field).predict_proba(image) for n in (1, 2))
+    assert_array_equal(serial, parallel)
+    assert_allclose(serial.sum(axis=2), 1, atol=1e-6)
+    assert_array_equal(serial.argmax(axis=2), PixelClassifier().fit(*field).predict(image))
 
 
-def test_predicting_takes_at_most_16_bytes_a_pixel(field):
+def test_predict_allocates_under_16_bytes_per_pixel(field):
     classifier = PixelClassifier().fit(field[0][0], field[1][0].astype(np.int64))
     image = np.tile(field[0][0], (10, 8, 1))
     classifier.predict(image[:9])
@@ -216,26 +219,26 @@ def test_predicting_takes_at_most_16_bytes_a_pixel(field):
         (None, "Give a mask"),
     ],
 )
-def test_a_bad_mask_is_refused_and_the_earlier_fit_stays(fitted, field, mask, message):
-    classifier = clone(fitted).fit(field[0][:3], field[1][:3])
+def test_invalid_mask_is_rejected_and_previous_fit_is_kept(model, field, mask, message):
+    classifier = clone(model).fit(field[0][:3], field[1][:3])
     with pytest.raises(ValueError, match=message):
         classifier.fit(field[0][0], mask)
-    assert_array_equal(classifier.predict(field[0][4]), fitted.predict(field[0][4]))
+    assert_array_equal(classifier.predict(field[0][4]), model.predict(field[0][4]))
 
 
-def test_twelve_bits_and_eight_agree(fitted, field):
+def test_12_bit_and_8_bit_images_give_equal_labels(model, field):
     image, mask = field[0][0], field[1][0]
-    deep = image.astype(np.uint16) * 16
-    classifier = PixelClassifier().fit(deep, mask)
+    image_12_bit = image.astype(np.uint16) * 16
+    classifier = PixelClassifier().fit(image_12_bit, mask)
     for other in image, image / 255:
-        assert_array_equal(classifier.predict(other), classifier.predict(deep))
-    assert_array_equal(fitted.predict(deep), fitted.predict(image))
+        assert_array_equal(classifier.predict(other), classifier.predict(image_12_bit))
+    assert_array_equal(model.predict(image_12_bit), model.predict(image))
 
 
 @pytest.mark.parametrize(
     "estimator", [PixelClassifier(), SOFMQuantizer(2), HierarchicalHistogramClusterer()]
 )
-def test_features_do_not_pass_for_colours(estimator, field):
+def test_feature_and_color_inputs_are_not_interchangeable(estimator, field):
     image, mask = field[0][0], field[1][0]
     features = LocalFeatures(["mean", "contrast"]).fit_transform(image[..., :1])
     for training, other in (image, features), (features, image), (features, da.from_array(image)):
@@ -243,7 +246,7 @@ def test_features_do_not_pass_for_colours(estimator, field):
             clone(estimator).fit(training, mask).predict(other)
 
 
-def test_learning_in_batches_changes_nothing(fitted, field, monkeypatch):
+def test_probabilities_are_independent_of_training_batch_size(model, field, monkeypatch):
     monkeypatch.setattr(learning, "_MAX_VALUES", 10_000)
-    batched = clone(fitted).fit(field[0][:3], field[1][:3])
-    assert_array_equal(batched.predict_proba(field[0][4]), fitted.predict_proba(field[0][4]))
+    batched = clone(model).fit(field[0][:3], field[1][:3])
+    assert_array_equal(batched.predict_proba(field[0][4]), model.predict_proba(field[0][4]))

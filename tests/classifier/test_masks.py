@@ -1,4 +1,4 @@
-"""Masks and names as people give them."""
+"""The accepted formats of masks and of the `names` parameter."""
 
 import dask.array as da
 import numpy as np
@@ -19,30 +19,30 @@ def pair(field):
 
 
 @pytest.mark.parametrize(
-    ("labels", "dtype", "gap"),
+    ("labels", "dtype", "missing_value"),
     [
-        *((["a", "b"], object, gap) for gap in (None, np.nan, pd.NA, -1, "")),
-        *(([0, 1], object, gap) for gap in (None, np.nan, -1)),
+        *((["a", "b"], object, missing_value) for missing_value in (None, np.nan, pd.NA, -1, "")),
+        *(([0, 1], object, missing_value) for missing_value in (None, np.nan, -1)),
         (["a", "b"], str, ""),
         ([0, 1], float, np.nan),
         ([[0, 0, 0], [0, 255, 0]], int, -1),
         ([[0, 0, 0], [0, 255, 0]], float, np.nan),
     ],
 )
-def test_a_gap_in_any_kind_of_mask_is_unknown(pair, labels, dtype, gap):
+def test_missing_value_is_unknown_in_any_mask_dtype(pair, labels, dtype, missing_value):
     mask = np.array(labels, dtype)[pair[1] * 1]
-    mask[:40] = gap
+    mask[:40] = missing_value
     classifier = PixelClassifier().fit(pair[0], mask)
     assert classifier.classes_.tolist() == labels
     assert classifier.score(pair[0], mask) > 0.95
 
 
-def test_text_among_numbers_is_refused(pair):
+def test_mask_of_mixed_strings_and_numbers_is_rejected(pair):
     with pytest.raises(ValueError, match="both text and numbers"):
         PixelClassifier().fit(pair[0], np.array([0, "a"], object)[pair[1] * 1])
 
 
-def test_the_class_table_has_the_names(pair):
+def test_class_table_uses_class_names(pair):
     classifier = PixelClassifier(names=NAMES).fit(*pair)
     table = class_table(classifier, pair[0])
     assert table["class"] == ["plant", "soil"]
@@ -51,7 +51,7 @@ def test_the_class_table_has_the_names(pair):
         class_table(classifier)
 
 
-def test_per_image_says_why_it_takes_no_classifier(pair):
+def test_per_image_rejects_a_classifier_and_names_the_cause(pair):
     with pytest.raises(ValueError, match="no mask to learn from"):
         PerImage(PixelClassifier()).fit(*pair)
 
@@ -67,7 +67,7 @@ def test_per_image_says_why_it_takes_no_classifier(pair):
         ({0: "255"}, "the value 255 would join"),
     ],
 )
-def test_names_that_do_not_fit_the_masks_are_refused(pair, names, message):
+def test_names_that_do_not_match_mask_values_are_rejected(pair, names, message):
     with pytest.raises(ValueError, match=message):
         PixelClassifier(names=names).fit(pair[0], pair[1] * 255)
 
@@ -84,7 +84,7 @@ def test_a_value_without_a_name_is_one_class_in_every_dtype(pair):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8])
-def test_one_and_white_in_different_masks_need_names(pair, dtype):
+def test_values_1_and_255_in_different_masks_require_names(pair, dtype):
     images, masks = [pair[0]] * 2, [pair[1].astype(dtype), pair[1] * np.uint8(255)]
     with pytest.raises(ValueError, match="True or 1 and others 255"):
         PixelClassifier().fit(images, masks)
@@ -92,18 +92,18 @@ def test_one_and_white_in_different_masks_need_names(pair, dtype):
     assert classifier.score(images, masks) > 0.95
 
 
-def test_one_and_white_in_the_same_mask_are_two_classes(pair):
+def test_values_1_and_255_in_one_mask_are_two_classes(pair):
     mask = pair[1] * np.repeat([1, 255], 100)
     for image in pair[0], da.from_array(pair[0], (150, 100, 3)):
         assert PixelClassifier().fit(image, [mask]).classes_.tolist() == [0, 1, 255]
 
 
-def test_a_mask_that_labels_nothing_leaves_the_dtype_alone(pair):
+def test_unlabeled_mask_does_not_change_prediction_dtype(pair):
     masks = [pair[1], np.full(pair[1].shape, -1)]
     assert PixelClassifier().fit([pair[0]] * 2, masks).predict(pair[0]).dtype == bool
 
 
-def test_a_layer_of_paint_as_an_array_names_both_readings(pair):
+def test_transparent_mask_array_error_names_both_interpretations(pair):
     layer = np.uint8([[255, 0, 0, 255], [0, 255, 0, 255]])[pair[1] * 1]
     layer[40:] = 0
     with pytest.raises(ValueError, match=r"background or unknown.*strokes=True"):
@@ -119,11 +119,11 @@ def test_a_layer_of_paint_as_an_array_names_both_readings(pair):
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])
-def test_a_data_array_mask_goes_by_its_dimensions_and_coordinates(pair, is_lazy):
+def test_data_array_mask_is_aligned_by_dimensions_and_coordinates(pair, is_lazy):
     coords = {"y": -np.arange(150), "x": np.arange(150)}
     image = xr.DataArray(pair[0][:, :150], coords, ("y", "x", "band"))
     mask = xr.DataArray(pair[1][:, :150], coords, ("y", "x"))
     X = image.chunk(64) if is_lazy else image
     expected = PixelClassifier().fit(X, mask).predict_proba(image)
-    for turned in mask.T, mask.sortby("y"), mask.sortby("y").expand_dims("band").T:
-        assert_array_equal(PixelClassifier().fit(X, turned).predict_proba(image), expected)
+    for reordered in mask.T, mask.sortby("y"), mask.sortby("y").expand_dims("band").T:
+        assert_array_equal(PixelClassifier().fit(X, reordered).predict_proba(image), expected)

@@ -27,8 +27,8 @@ pytestmark = pytest.mark.usefixtures("in_directory")
 parametrize_command = pytest.mark.parametrize("command", ["quantize", "segment"])
 
 
-def run_cli(line):
-    return main(line.split())
+def run_cli(command_line):
+    return main(command_line.split())
 
 
 def read_indices(path):
@@ -38,7 +38,7 @@ def read_indices(path):
 
 
 @pytest.mark.parametrize(
-    ("line", "estimator"),
+    ("command_line", "estimator"),
     [
         ("quantize --colors 5", SOFMQuantizer(5, random_state=0)),
         (
@@ -60,8 +60,10 @@ def read_indices(path):
         ),
     ],
 )
-def test_output_file_and_printed_table_match_estimator(line, estimator, small_photo, capsys):
-    assert run_cli(f"{line} in.png -o out.png") == 0
+def test_output_file_and_printed_table_match_estimator(
+    command_line, estimator, small_photo, capsys
+):
+    assert run_cli(f"{command_line} in.png -o out.png") == 0
     assert_array_equal(read_image("out.png"), estimator.fit_transform(small_photo))
     labels = estimator.predict(small_photo)
     assert_array_equal(read_indices("out.png"), labels)
@@ -149,7 +151,7 @@ def test_png_gamma_and_cicp_are_preserved(small_photo, chunk, is_16_bit, n_color
 
 @parametrize_command
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("command_line", "message"),
     [
         ("missing.png -o out.png", "missing.png: No such file"),
         ("text.png -o out.png", "text.png is not an image"),
@@ -167,11 +169,11 @@ def test_png_gamma_and_cicp_are_preserved(small_photo, chunk, is_16_bit, n_color
         ("in.png -o out.png --jobs 0", "--jobs must be"),
     ],
 )
-def test_usage_error_prints_one_line_and_changes_no_file(command, line, message, capsys):
+def test_usage_error_prints_one_line_and_changes_no_file(command, command_line, message, capsys):
     Path("text.png").write_text("notes")
     os.link("in.png", "link.png")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    assert run_cli(f"{command} {line}") == 1
+    assert run_cli(f"{command} {command_line}") == 1
     (printed,) = capsys.readouterr().err.splitlines()
     assert message in printed
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

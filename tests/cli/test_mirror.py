@@ -27,8 +27,8 @@ MIRROR = "quantize site -o mirror --recursive --copy-if-larger"
 NAMES = ["a", "A", "b c", "-x", ".hidden", "=1+1", "é", os.fsdecode(b"\xff"), "a.png", "out"]
 
 
-def run_cli(line):
-    return main(line.split())
+def run_cli(command_line):
+    return main(command_line.split())
 
 
 def describe_tree(root):
@@ -94,7 +94,7 @@ def test_changed_entries_need_force_and_links_are_replaced_not_followed(site):
     assert Path("outside.txt").read_text() == "keep"
 
 
-def test_values_with_a_meaning_are_copied(site, small_photo, field):
+def test_images_that_quantizing_would_corrupt_are_copied(site, small_photo, field):
     imagecodecs.imwrite("site/depth.png", small_photo[..., 0] * np.uint16(9))
     imagecodecs.imwrite("site/deep.png", small_photo * np.uint16(257))
     shutil.copy("in.png", "site/map.png")
@@ -110,7 +110,7 @@ def test_values_with_a_meaning_are_copied(site, small_photo, field):
 
 
 @pytest.mark.parametrize("options", ["", "--colors 300", "--shared"])
-def test_text_chunks_are_kept_wherever_they_lie(site, small_photo, options):
+def test_text_chunks_are_kept_before_and_after_pixel_data(site, small_photo, options):
     text = PngInfo()
     text.add_text("mxfile", "<diagram/>")
     text.add_text("dpi", "high", zip=True)
@@ -119,10 +119,10 @@ def test_text_chunks_are_kept_wherever_they_lie(site, small_photo, options):
     exif[0x8298] = "CC BY 4.0"
     Image.fromarray(small_photo).save("site/photo.png", pnginfo=text, exif=exif, compress_level=0)
     content = Path("site/photo.png").read_bytes()
-    last = pack_chunks(
+    trailing_chunks = pack_chunks(
         [(b"tEXt", b"Comment\0after the pixels"), (b"tIME", bytes([7, 0, 1, 1, 0, 0, 0]))]
     )
-    Path("site/photo.png").write_bytes(content[:-12] + last + content[-12:])
+    Path("site/photo.png").write_bytes(content[:-12] + trailing_chunks + content[-12:])
     assert run_cli(f"{MIRROR} {options}") == 0
     assert Path("mirror/photo.png").stat().st_size < len(content)
     source, mirror = (
@@ -158,17 +158,22 @@ def test_unreadable_entries_give_a_message_and_status_1(site, shared, capsys):
 
 def test_mirror_inside_its_source_does_not_grow(site, capsys):
     Path("site/notes.txt").write_text("first")
-    line = "quantize site -o site/mirror --recursive --copy-if-larger"
-    assert run_cli(line) == run_cli(line) == run_cli(f"{line} --colors 2 --force") == 0
+    command_line = "quantize site -o site/mirror --recursive --copy-if-larger"
+    assert (
+        run_cli(command_line)
+        == run_cli(command_line)
+        == run_cli(f"{command_line} --colors 2 --force")
+        == 0
+    )
     assert "as the output directory: site/mirror" in capsys.readouterr().err
     assert sorted(os.listdir("site/mirror")) == ["notes.txt", "photo.png"]
     assert_array_equal(np.unique(Image.open("site/mirror/photo.png")), [0, 1])
     Path("site/mirror/notes.txt").write_text("an original")
-    assert run_cli(f"{line} --force") == 1
+    assert run_cli(f"{command_line} --force") == 1
     assert Path("site/mirror/notes.txt").read_text() == "an original"
 
 
-def test_two_trees_merge_unless_a_link_meets_a_directory(site, capsys):
+def test_two_trees_merge_unless_a_link_conflicts_with_a_directory(site, capsys):
     for name in ("site/media/a.txt", "other/media/b.txt"):
         Path(name).parent.mkdir(parents=True)
         Path(name).touch()
@@ -226,8 +231,10 @@ def test_no_input_changes_and_each_entry_is_written_copied_or_reported(seed, fie
         make_random_tree(output, rng, images, 4)
     output.parent.mkdir(exist_ok=True)
     is_mirror = seed % 2 == 0
-    others = ["quantize", "segment --shared", "cover --model private/a.model"]
-    command = "quantize --copy-if-larger" if is_mirror else f"{rng.choice(others)} --report r.csv"
+    other_commands = ["quantize", "segment --shared", "cover --model private/a.model"]
+    command = (
+        "quantize --copy-if-larger" if is_mirror else f"{rng.choice(other_commands)} --report r.csv"
+    )
     source, private = describe_tree("tree"), describe_tree("private")
     outcomes = []
     for force in (rng.choice(["", "--force"]), "--force"):
@@ -238,7 +245,7 @@ def test_no_input_changes_and_each_entry_is_written_copied_or_reported(seed, fie
         assert source.items() <= describe_tree("tree").items()
         assert describe_tree("private") == private
         assert force or before.items() <= after.items()
-        if status and "[#" not in errors and after == before:  # The plan was refused.
+        if status and "[#" not in errors and after == before:  # The plan was rejected.
             assert errors
             continue
         report = Path("r.csv").read_text("utf-8") if Path("r.csv").exists() else ""

@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("in_directory")
 parametrize_command = pytest.mark.parametrize("command", ["quantize", "segment"])
 
 
-def run_cli(line):
-    return main(line.split())
+def run_cli(command_line):
+    return main(command_line.split())
 
 
 def read_labels(path):
@@ -74,12 +74,14 @@ def test_all_nodata_input_gives_all_nodata_output(write_geotiff, command):
     assert (read_labels("out.tif") == -1).all()
 
 
-@pytest.mark.parametrize("in_windows", [False, True])
-def test_partial_alpha_weights_pixel_counts_in_every_format(write_geotiff, in_windows, monkeypatch):
+@pytest.mark.parametrize("is_windowed", [False, True])
+def test_partial_alpha_weights_pixel_counts_in_every_format(
+    write_geotiff, is_windowed, monkeypatch
+):
     image = np.full((600, 300, 4), 255, np.uint8)
     image[:200] = 200, 0, 0, 51
     write_geotiff(image, tiled=True, photometric="rgb", alpha="yes")
-    if in_windows:
+    if is_windowed:
         monkeypatch.setattr(tiled, "MAX_IN_MEMORY_BYTES", 2**19)
         monkeypatch.setattr(tiled, "_WINDOW_SIDE", 256)
     for output in ("out.tif", "out.png"):
@@ -126,7 +128,7 @@ def test_truncated_geotiff_is_detected(write_geotiff, small_photo):
 
 
 @pytest.mark.parametrize(
-    ("line", "layout"),
+    ("command_line", "layout"),
     [
         ("segment", {"tiled": True}),
         ("segment --shared --radius 40 --spatial-weight 0.9", {"compress": "lzw"}),
@@ -135,7 +137,7 @@ def test_truncated_geotiff_is_detected(write_geotiff, small_photo):
     ],
 )
 def test_large_file_is_processed_in_windows_without_seams(
-    write_geotiff, monkeypatch, capsys, line, layout
+    write_geotiff, monkeypatch, capsys, command_line, layout
 ):
     image, mask = make_seedlings((600, 520), n_plants=60)
     path = write_geotiff(add_nodata_border(image), nodata=0, **layout)
@@ -147,18 +149,18 @@ def test_large_file_is_processed_in_windows_without_seams(
     monkeypatch.setattr(
         _images, "_save_segmentation", lambda *a, **k: fitted.append(a[0]) or original_save(*a, **k)
     )
-    assert run_cli(f"{line} mosaic.tif -o out.tif --report report.csv") == 0
+    assert run_cli(f"{command_line} mosaic.tif -o out.tif --report report.csv") == 0
     assert "label mosaic.tif [####" in capsys.readouterr().err
 
     full_image = read_image(path, max_pixels=10**6)
     labels = read_labels("out.tif")
     assert_array_equal(labels, segment_image(fitted[0], full_image, True).labels)
-    if line == "segment":
+    if command_line == "segment":
         assert matched_iou(mask[:, 64:], labels[:, 64:]) > 0.95
     with open("report.csv", encoding="utf-8-sig") as file:
         counts = [int(row["pixels"]) for row in csv.DictReader(file)]
     assert counts == np.bincount(labels[labels >= 0], minlength=len(counts)).tolist()
-    assert run_cli(f"{line} mosaic.tif -o other.tif --max-pixels 5000") == 1
+    assert run_cli(f"{command_line} mosaic.tif -o other.tif --max-pixels 5000") == 1
 
 
 def test_lost_georeference_is_reported(write_geotiff, small_photo, capsys):

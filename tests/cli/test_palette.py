@@ -10,13 +10,13 @@ from sklearn_colorseg import io
 from sklearn_colorseg._cli.main import main
 
 
-def run_palette(line):
-    return main(f"palette {line}".split())
+def run_palette(arguments):
+    return main(f"palette {arguments}".split())
 
 
 @pytest.fixture(autouse=True)
 def _product_image(in_directory, rng):
-    """Three parts red and one part cream, on a background that is nearly white."""
+    """Write product.png: red and cream in the ratio 3:1, on a near-white background."""
     image = rng.integers(238, 256, (40, 40, 1), np.uint8).repeat(3, axis=2)
     image[:10, :30], image[:10, 30:] = (200, 0, 0), (255, 240, 190)
     Image.fromarray(image).save("product.png")
@@ -56,7 +56,7 @@ def test_printed_shared_palette_can_be_loaded(capsys):
 
 
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("arguments", "message"),
     [
         ("in.png -o p.jpg", "must end in .gpl"),
         ("in.png -o in.png --force", "is an input"),
@@ -65,6 +65,6 @@ def test_printed_shared_palette_can_be_loaded(capsys):
         ("absent.png", "absent.png"),
     ],
 )
-def test_usage_errors_print_a_message(capsys, line, message):
-    assert run_palette(line) == 1
+def test_usage_errors_print_a_message(capsys, arguments, message):
+    assert run_palette(arguments) == 1
     assert message in capsys.readouterr().err

@@ -1,4 +1,4 @@
-"""What a run lists, what it refuses, and what it may replace."""
+"""Input listing, plan validation and the rules for overwriting files."""
 
 import csv
 import io as standard_io
@@ -19,8 +19,8 @@ COVER = "cover photos --model plants.model"
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs links and permissions")
 
 
-def run_cli(line):
-    return main(line.split())
+def run_cli(command_line):
+    return main(command_line.split())
 
 
 def read_tree(directory="."):
@@ -47,7 +47,7 @@ def photos(in_directory, field, model):
 
 @pytest.mark.parametrize("recursive", ["", "--recursive"])
 @pytest.mark.parametrize("command", ["quantize", "segment", "cover --model plants.model"])
-def test_original_at_an_output_path_stops_the_whole_run(command, recursive, capsys):
+def test_input_at_an_output_path_aborts_the_run(command, recursive, capsys):
     Path("photos/2024/c.png").rename("photos/2024/b.png")
     before = read_tree()
     assert run_cli(f"{command} photos -o photos/2024 --force {recursive}") == 1
@@ -57,7 +57,7 @@ def test_original_at_an_output_path_stops_the_whole_run(command, recursive, caps
 
 
 @pytest.mark.parametrize(
-    ("line", "name", "change"),
+    ("command_line", "name", "extra_options"),
     [
         (f"{COVER} --report", "r.csv", "--zones 1x2"),
         (f"{COVER} --objects", "r.csv", "--min-size 40"),
@@ -68,18 +68,20 @@ def test_original_at_an_output_path_stops_the_whole_run(command, recursive, caps
         ("train photos --from-names --name a=green --name b=brown -o", "m.model", "--seed 1"),
     ],
 )
-def test_file_under_an_input_path_is_replaced_only_if_ours_and_forced(line, name, change):
+def test_file_under_an_input_path_is_replaced_only_if_generated_and_forced(
+    command_line, name, extra_options
+):
     path = Path("photos/2024", name)
     path.write_bytes(original := Path("photos/2024/c.png").read_bytes())
-    assert run_cli(f"{line} {path} --force") == 1
+    assert run_cli(f"{command_line} {path} --force") == 1
     assert path.read_bytes() == original
     path.unlink()
-    assert run_cli(f"{line} {path}") == 0
+    assert run_cli(f"{command_line} {path}") == 0
     first, inode = path.read_bytes(), path.stat().st_ino
-    assert run_cli(f"{line} {path}") == 0
-    assert run_cli(f"{line} {path} {change}") == 1
+    assert run_cli(f"{command_line} {path}") == 0
+    assert run_cli(f"{command_line} {path} {extra_options}") == 1
     assert (path.read_bytes(), path.stat().st_ino) == (first, inode)
-    assert run_cli(f"{line} {path} {change} --force") == 0
+    assert run_cli(f"{command_line} {path} {extra_options} --force") == 0
     assert path.read_bytes() != first
 
 
@@ -96,17 +98,17 @@ def test_files_that_an_input_depends_on_are_not_overwritten(write_geotiff, small
     Path("out.tif.msk").write_bytes(Path("in.png").read_bytes())
     before = read_tree()
     assert [path.name for path in io.find_dependencies("outer.vrt")] == ["band.tif", "inner.vrt"]
-    for line in (
+    for command_line in (
         "outer.vrt -o band.tif",
         "in.png -o a.tif --report in.pgw",
         "out.tif.msk -o out.tif",
     ):
-        assert run_cli(f"segment {line} --force") == 1
+        assert run_cli(f"segment {command_line} --force") == 1
         assert "is an input" in capsys.readouterr().err
     assert read_tree() == before
 
 
-def test_true_masks_are_not_overwritten_by_predicted_ones(capsys):
+def test_ground_truth_masks_are_not_overwritten_by_predictions(capsys):
     assert run_cli(f"{COVER} -o masks") == 0
     assert run_cli(f"{COVER} --masks masks -o masks --force") == 1
     assert "is an input" in capsys.readouterr().err
@@ -150,36 +152,36 @@ def test_path_cannot_be_a_file_and_a_directory(capsys):
 
 @pytest.mark.parametrize("suffix", ["png", "gif", "tif", "bmp"])
 @pytest.mark.parametrize("command", ["quantize", "segment"])
-def test_identical_output_counts_as_done_and_a_differing_one_fails(command, suffix, capsys):
-    line = f"{command} in.png -o out.{suffix}"
-    assert run_cli(line) == run_cli(line) == 0
+def test_identical_output_succeeds_and_different_output_fails(command, suffix, capsys):
+    command_line = f"{command} in.png -o out.{suffix}"
+    assert run_cli(command_line) == run_cli(command_line) == 0
     before = read_tree()
-    assert run_cli(f"{line} --features mean") == 1
+    assert run_cli(f"{command_line} --features mean") == 1
     assert "Pass --force" in capsys.readouterr().err
     assert read_tree() == before
 
 
 def test_report_is_replaced_only_if_it_keeps_every_row_and_column(field):
     Path("photos/bad.jpg").write_text("truncated")
-    line = f"{COVER} --report r.csv"
-    assert run_cli(line) == 1
+    command_line = f"{COVER} --report r.csv"
+    assert run_cli(command_line) == 1
     Image.fromarray(field[0][3]).save("photos/bad.jpg")
     Image.fromarray(field[0][4]).save("photos/d.jpg")
-    assert run_cli(line) == 0
+    assert run_cli(command_line) == 0
     assert all(read_column("r.csv", "plant"))
-    assert run_cli(f"{line} --pixel-size 2") == 0
+    assert run_cli(f"{command_line} --pixel-size 2") == 0
     assert len(read_column("r.csv", "plant_area")) == 4
     complete = Path("r.csv").read_bytes()
-    assert run_cli(line) == run_cli(f"{line} --pixel-size 3") == 1
+    assert run_cli(command_line) == run_cli(f"{command_line} --pixel-size 3") == 1
     assert run_cli("cover photos/a.jpg --model plants.model --pixel-size 2 --report r.csv") == 1
     assert Path("r.csv").read_bytes() == complete
     for edited in (complete + b'"a note"\r\n', complete.replace(b'"warning"', b'"note","warning"')):
         Path("r.csv").write_bytes(edited)
-        assert run_cli(f"{line} --pixel-size 2") == 1
+        assert run_cli(f"{command_line} --pixel-size 2") == 1
         assert Path("r.csv").read_bytes() == edited
 
 
-def test_our_masks_overlays_and_sheets_are_skipped_with_a_message(model, capsys, caplog):
+def test_generated_masks_overlays_and_sheets_are_skipped_with_a_message(model, capsys, caplog):
     outputs = "-o photos/masks --overlays photos/seen --sheet photos/sheet.jpg"
     assert run_cli(f"{COVER} {outputs}") == 0
     assert run_cli("segment photos -o photos") == 0
@@ -199,10 +201,10 @@ def test_our_masks_overlays_and_sheets_are_skipped_with_a_message(model, capsys,
 
 
 def test_quantized_images_are_skipped_only_in_the_output_directory():
-    line = "quantize photos --recursive -o photos/small"
-    assert run_cli(line) == 0
+    command_line = "quantize photos --recursive -o photos/small"
+    assert run_cli(command_line) == 0
     first = read_tree()
-    assert run_cli(line) == 0
+    assert run_cli(command_line) == 0
     assert read_tree() == first
     assert run_cli(f"{COVER} --recursive --report r.csv") == 0
     assert len(read_column("r.csv", "file")) == 6
@@ -223,8 +225,8 @@ def test_listing_gives_each_entry_one_outcome():
         "a.cr2": "with no image suffix",
         "linked": "as a link to a directory",
     }
-    everything = io.list_directory("photos", select="all", recursive=True)
-    assert everything == (sorted(Path("photos").rglob("*")), {}, {})
+    full_listing = io.list_directory("photos", select="all", recursive=True)
+    assert full_listing == (sorted(Path("photos").rglob("*")), {}, {})
     with pytest.raises(FileNotFoundError):
         io.find_images("absent")
 
@@ -247,9 +249,9 @@ def test_unreadable_directory_is_a_failed_row(monkeypatch, capsys):
 def test_crs_in_a_sidecar_is_written_resumed_and_removed(write_geotiff, small_photo, crs):
     with rasterio.open(write_geotiff(small_photo, crs=crs)) as source:
         expected = source.crs
-    line = "segment mosaic.tif -o out/labels.tif"
+    command_line = "segment mosaic.tif -o out/labels.tif"
     with rasterio.Env(GDAL_PAM_ENABLED=False):
-        assert run_cli(line) == run_cli(line) == 0
+        assert run_cli(command_line) == run_cli(command_line) == 0
     with rasterio.open("out/labels.tif") as output:
         assert output.crs == expected
     assert io.find_sidecars("out/labels.tif") == [Path("out/labels.tif.aux.xml")]
@@ -279,7 +281,7 @@ def test_any_file_name_is_printed_on_any_console(encoding, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs names that are not UTF-8")
-def test_map_whose_name_is_not_utf8_gets_a_message_that_names_the_cause(write_geotiff):
+def test_geotiff_with_non_utf8_name_raises_descriptive_error(write_geotiff):
     path = write_geotiff(np.zeros((8, 8, 3), np.uint8)).rename(os.fsdecode(b"caf\xe9.tif"))
     with pytest.raises(ValueError, match="not valid UTF-8"):
         io.read_image(path)

@@ -14,8 +14,8 @@ from sklearn_colorseg._files.animation import read_animation
 pytestmark = pytest.mark.usefixtures("in_directory")
 
 
-def run_quantize(line):
-    return main(f"quantize {line}".split())
+def run_quantize(arguments):
+    return main(f"quantize {arguments}".split())
 
 
 def list_unique_colors(pixels):

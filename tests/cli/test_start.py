@@ -17,7 +17,7 @@ def start_python(code, *arguments, **options):
 
 
 @pytest.mark.parametrize(
-    ("line", "status"),
+    ("command_line", "status"),
     [
         ("--help", 0),
         ("segment --help", 0),
@@ -32,10 +32,11 @@ def start_python(code, *arguments, **options):
         ("train in.png --masks masks --name plant -o a.model", 2),
     ],
 )
-def test_help_and_usage_errors_import_neither_sklearn_nor_numba(line, status):
+def test_help_and_usage_errors_import_neither_sklearn_nor_numba(command_line, status):
     code = "import sys; sys.modules.update(sklearn=None, numba=None, scipy=None)\n"
     process = start_python(
-        code + "import runpy; runpy.run_module('sklearn_colorseg', {}, '__main__')", *line.split()
+        code + "import runpy; runpy.run_module('sklearn_colorseg', {}, '__main__')",
+        *command_line.split(),
     )
     errors = process.communicate()[1]
     assert process.returncode == status
@@ -49,7 +50,7 @@ def test_every_public_name_loads_and_is_listed():
     assert not hasattr(sklearn_colorseg, "KMeans")
 
 
-def test_compiling_is_announced_once_and_only_when_it_happens(tmp_path):
+def test_compilation_is_logged_once_and_only_on_a_cache_miss(tmp_path):
     code = (
         "from sklearn_colorseg._cli.messages import print_library_log as log\n"
         "context = log(True); context.__enter__()\n"

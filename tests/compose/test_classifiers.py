@@ -59,9 +59,9 @@ def test_unknown_and_masked_pixels_are_skipped(field):
 
 
 def test_table_predictions_match_unwrapped_estimator(field):
-    table, truth = field[0][0].reshape(-1, 3)[::9] / 255, field[1][0].ravel()[::9]
-    expected = GaussianNB().fit(table, truth)
-    model = PerPixel(GaussianNB()).fit(table, truth)
+    table, labels = field[0][0].reshape(-1, 3)[::9] / 255, field[1][0].ravel()[::9]
+    expected = GaussianNB().fit(table, labels)
+    model = PerPixel(GaussianNB()).fit(table, labels)
     assert_array_equal(model.predict(table), expected.predict(table))
     assert_allclose(model.predict_proba(table), expected.predict_proba(table))
 

@@ -58,7 +58,7 @@ def test_fit_accepts_strokes_and_predict_preserves_masked_pixels(field):
     assert (predicted == mask).mean() > 0.99
 
 
-@pytest.mark.parametrize("n_clusters", [None, 4], ids=["one-class", "a-class-each"])
+@pytest.mark.parametrize("n_clusters", [None, 4], ids=["one-class", "separate-classes"])
 def test_sunlit_and_shaded_leaves_are_both_leaf(n_clusters):
     image, mask = make_seedlings()
     image[:, 240:] = image[:, 240:] * 0.35

@@ -18,7 +18,7 @@ from sklearn_colorseg import (
 from sklearn_colorseg.metrics import make_pixel_scorer
 
 
-def test_wrappers_use_a_frozen_estimator_as_it_is(field):
+def test_wrappers_do_not_refit_a_frozen_estimator(field):
     (first, image, *_), mask = field[0], field[1][1]
     fitted = HierarchicalHistogramClusterer().fit(first)
     frozen, expected = FrozenEstimator(fitted), fitted.predict(image)

@@ -76,7 +76,7 @@ def test_lossy_mask_keeps_a_thin_middle_class(tmp_path):
     assert len(np.unique(io.read_mask(tmp_path / "m.jpg"))) == 3
 
 
-def test_lossy_mask_of_too_many_classes_is_refused(tmp_path):
+def test_lossy_mask_of_too_many_classes_is_rejected(tmp_path):
     Image.fromarray(np.tile(np.arange(100, dtype=np.uint8).repeat(24), (40, 1))).save(
         tmp_path / "m.jpg"
     )

@@ -16,7 +16,7 @@ def make_entries(rng, count):
 
 @pytest.mark.parametrize("has_transparency", [False, True])
 @pytest.mark.parametrize("color_count", [2, 3, 16, 100, 256])
-def test_frames_survive_a_round_trip(rng, tmp_path, color_count, has_transparency):
+def test_frames_round_trip_exactly(rng, tmp_path, color_count, has_transparency):
     entries = make_entries(rng, color_count)
     entries[-1] *= np.uint8(not has_transparency)
     frames = np.tile(rng.integers(0, color_count, (130, 170), np.uint8), (6, 1, 1))
@@ -29,18 +29,20 @@ def test_frames_survive_a_round_trip(rng, tmp_path, color_count, has_transparenc
     assert_array_equal(read_frames(path), entries[frames][..., : 3 + has_transparency])
 
 
-def test_static_pixels_cost_almost_nothing(rng):
+def test_static_pixels_add_little_to_file_size(rng):
     frames = np.tile(rng.integers(0, 32, (100, 100), np.uint8), (10, 1, 1))
     frames[:, 0, 0] = frames[:, -1, -1] = np.arange(10)
     entries = make_entries(rng, 32)
-    one, ten = (len(encode_animated_gif(frames[:n], entries, Timing([50] * n, 0))) for n in (1, 10))
-    assert ten < 1.3 * one
+    one_frame_size, ten_frame_size = (
+        len(encode_animated_gif(frames[:n], entries, Timing([50] * n, 0))) for n in (1, 10)
+    )
+    assert ten_frame_size < 1.3 * one_frame_size
 
 
 @pytest.mark.parametrize(
     ("duration", "is_from_gif", "frame_count"), [(17, False, 21), (33, False, 30), (10, True, 30)]
 )
-def test_total_time_is_kept(rng, duration, is_from_gif, frame_count):
+def test_total_duration_is_preserved(rng, duration, is_from_gif, frame_count):
     frames, timing = (
         rng.integers(0, 4, (30, 8, 8), np.uint8),
         Timing([duration] * 30, 0, is_from_gif),

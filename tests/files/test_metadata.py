@@ -1,4 +1,4 @@
-"""What the formats declare beside the pixels: colour, nodata, disposal, orientation and time."""
+"""Metadata that the formats declare: colour, nodata, disposal, orientation and time."""
 
 import os
 import struct
@@ -39,7 +39,7 @@ def quantize_file(source, target):
 
 @pytest.mark.parametrize("frame_count", [1, 2])
 @pytest.mark.parametrize("profile", ["valid", "damaged", None])
-def test_cicp_is_passed_on_unless_a_profile_converts(tmp_path, p3_profile, profile, frame_count):
+def test_cicp_is_preserved_unless_a_profile_is_applied(tmp_path, p3_profile, profile, frame_count):
     path = tmp_path / "a.png"
     first, *others = (Image.new("RGB", (8, 8), color) for color in [RED, "black"][:frame_count])
     icc_profile = {"valid": p3_profile, "damaged": bytes(200)}.get(profile)
@@ -114,7 +114,7 @@ def test_jpeg_2000_profile_is_applied_and_lab_is_refused(tmp_path, p3_profile):
     ("disposal", "expected"),
     [(1, (0, 0, 9, 255)), (2, (0, 0, 0, 0)), (3, (*RED, 255)), (4, (*RED, 255))],
 )
-def test_gif_disposal(tmp_path, disposal, expected):
+def test_gif_disposal_method_is_applied(tmp_path, disposal, expected):
     def encode_pixel(disposal, left, index):  # The LZW codes are clear, index and end.
         control = struct.pack("<2s2BH2B", b"!\xf9", 4, disposal << 2, 5, 0, 0)
         data = struct.pack("<2BHB", 2, 2, 4 | index << 3 | 5 << 6, 0)

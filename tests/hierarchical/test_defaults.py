@@ -36,7 +36,7 @@ def test_small_plants_are_detected_and_specks_are_rejected(seed):
 
 
 def make_two_surfaces(rng, coverage, contrast, blur):
-    """Mix two colours that lie `contrast` deviations of the noise apart."""
+    """Mix two colours that differ by `contrast` standard deviations of the noise."""
     noise = ndimage.gaussian_filter(rng.normal(size=(*coverage.shape, 3)), (blur, blur, 0))
     change = coverage[..., None] * contrast * np.array([-0.7, 0.7, 0])
     return np.uint8((120, 100, 80) + 6 * (change + noise / noise.std()))
@@ -72,10 +72,10 @@ def test_blurred_edges_do_not_form_a_class(seed):
 
 def test_cluttered_image_is_segmented_by_hue(rng):
     hues = np.uint8([[220, 30, 30], [30, 180, 40], [40, 60, 230], [240, 220, 40], [240, 240, 240]])
-    truth = rng.integers(0, 5, (40, 50)).repeat(6, 0).repeat(6, 1)
-    shade = ndimage.gaussian_filter(rng.uniform(0.2, 1.4, truth.shape), 1)[..., None]
-    image = (hues[truth] * shade + rng.normal(0, 4, (*truth.shape, 3))).clip(0, 255)
-    assert adjusted_rand(truth, Clusterer().fit_predict(np.uint8(image))) > 0.9
+    expected = rng.integers(0, 5, (40, 50)).repeat(6, 0).repeat(6, 1)
+    shade = ndimage.gaussian_filter(rng.uniform(0.2, 1.4, expected.shape), 1)[..., None]
+    image = (hues[expected] * shade + rng.normal(0, 4, (*expected.shape, 3))).clip(0, 255)
+    assert adjusted_rand(expected, Clusterer().fit_predict(np.uint8(image))) > 0.9
 
 
 @pytest.mark.parametrize("corruption", ["scattered", "blob", "scaled"])
@@ -145,34 +145,34 @@ def test_a_wedge_of_close_greys_is_reconstructed_exactly(step):
 
 @pytest.mark.parametrize("contrast", [3, 5])
 def test_noise_preserves_classes_and_their_areas(rng, contrast):
-    truth = make_blob_mask(rng, 0.2)
-    labels = Clusterer().fit_predict(make_two_surfaces(rng, truth, contrast, 0))
-    assert adjusted_rand(truth, labels) > 0.9
+    expected = make_blob_mask(rng, 0.2)
+    labels = Clusterer().fit_predict(make_two_surfaces(rng, expected, contrast, 0))
+    assert adjusted_rand(expected, labels) > 0.9
     assert labels.mean() == pytest.approx(0.2, abs=0.01)
 
 
 @pytest.mark.parametrize("contrast", [5, 8, 20])
 def test_a_soft_edge_moves_by_under_a_quarter_of_a_pixel(rng, contrast):
-    truth = make_blob_mask(rng, 0.2)
-    coverage = ndimage.gaussian_filter(truth.astype(float), 1)
+    expected = make_blob_mask(rng, 0.2)
+    coverage = ndimage.gaussian_filter(expected.astype(float), 1)
     labels = Clusterer().fit_predict(make_two_surfaces(rng, coverage, contrast, 1))
-    assert adjusted_rand(truth, labels) > 0.85
-    assert abs(labels.sum() - truth.sum()) < 0.25 * perimeter(truth)
+    assert adjusted_rand(expected, labels) > 0.85
+    assert abs(labels.sum() - expected.sum()) < 0.25 * perimeter(expected)
 
 
 @pytest.mark.parametrize("n_clusters", [None, 2])
 @pytest.mark.parametrize("seed", range(3))
 def test_sparse_low_contrast_class_is_detected_on_uneven_background(seed, n_clusters):
     rng = np.random.default_rng(seed)
-    truth = make_blob_mask(rng, 0.004)
-    soil_texture = ndimage.gaussian_filter(rng.normal(size=truth.shape), 6)
-    image = make_two_surfaces(rng, truth, 6, 1) + (soil_texture / soil_texture.std())[..., None] * (
+    mask = make_blob_mask(rng, 0.004)
+    soil_texture = ndimage.gaussian_filter(rng.normal(size=mask.shape), 6)
+    image = make_two_surfaces(rng, mask, 6, 1) + (soil_texture / soil_texture.std())[..., None] * (
         14,
         12,
         4,
     )
     labels = Clusterer(n_clusters).fit_predict(image.clip(0, 255).astype(np.uint8))
-    assert adjusted_rand(truth, labels) > 0.9
+    assert adjusted_rand(mask, labels) > 0.9
 
 
 def test_auto_spatial_weight_is_exposed_and_reproduces_labels(rng, photo):
@@ -251,10 +251,10 @@ def test_a_chart_may_have_more_than_256_classes():
 
 @pytest.mark.parametrize("length", [60, 300, 1200, 3000])
 @pytest.mark.parametrize(
-    "ends", [([20, 60, 200], [240, 200, 90]), ([90, 130, 200], [150, 180, 230])]
+    "end_colors", [([20, 60, 200], [240, 200, 90]), ([90, 130, 200], [150, 180, 230])]
 )
-def test_noiseless_gradient_is_not_oversegmented(length, ends):
-    gradient = np.linspace(*ends, length)[:, None].repeat(length // 4, 1)
+def test_noiseless_gradient_is_not_oversegmented(length, end_colors):
+    gradient = np.linspace(*end_colors, length)[:, None].repeat(length // 4, 1)
     assert max(Clusterer().fit(x).n_clusters_ for x in (np.uint8(gradient), gradient / 255)) < 10
 
 
@@ -295,14 +295,14 @@ def test_smooth_sky_gradient_is_one_class(rng):
 
 
 def test_grey_and_multispectral_images_are_segmented(rng):
-    truth = (ndimage.gaussian_filter(rng.normal(size=(200, 200)), 12) > 0.005).astype(int)
-    truth[:50, :70] = 2
-    grey = np.array([60, 120, 190])[truth] + rng.normal(0, 9, truth.shape)
-    assert adjusted_rand(truth, Clusterer().fit_predict(grey.astype(np.uint8)[..., None])) > 0.97
+    expected = (ndimage.gaussian_filter(rng.normal(size=(200, 200)), 12) > 0.005).astype(int)
+    expected[:50, :70] = 2
+    grey = np.array([60, 120, 190])[expected] + rng.normal(0, 9, expected.shape)
+    assert adjusted_rand(expected, Clusterer().fit_predict(grey.astype(np.uint8)[..., None])) > 0.97
     spectra = np.full((3, 8), 3000.0)
     spectra[1, 6], spectra[2, 7] = 4200, 4200
-    bands = spectra[truth] * rng.normal(1, 0.1, (200, 200, 1)) + rng.normal(0, 80, (200, 200, 8))
-    assert adjusted_rand(truth, Clusterer().fit_predict(bands)) > 0.97
+    bands = spectra[expected] * rng.normal(1, 0.1, (200, 200, 1)) + rng.normal(0, 80, (200, 200, 8))
+    assert adjusted_rand(expected, Clusterer().fit_predict(bands)) > 0.97
 
 
 @pytest.mark.parametrize(
@@ -382,8 +382,8 @@ def test_table_rejects_spatial_weight_and_is_predicted_by_colour(photo):
 @pytest.mark.parametrize("n_rows", [50, 300, 50000])
 @pytest.mark.parametrize("n_blobs", [1, 2, 4])
 def test_the_blobs_of_a_table_are_counted(n_rows, n_blobs):
-    table, truth = make_blobs(n_rows, centers=9 * np.eye(4, 3)[:n_blobs], random_state=0)
-    assert adjusted_rand(truth, Clusterer().fit_predict(table)) > 0.97
+    table, expected = make_blobs(n_rows, centers=9 * np.eye(4, 3)[:n_blobs], random_state=0)
+    assert adjusted_rand(expected, Clusterer().fit_predict(table)) > 0.97
 
 
 def test_the_pixel_table_of_a_field_gives_plants_and_soil():

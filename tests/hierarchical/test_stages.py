@@ -228,9 +228,9 @@ def test_strips_of_any_height_follow_equation_4(rng, photo, neighborhood, shape,
     distances = theta * (1 - sums / np.maximum(sums.sum(axis=0), 1e-9)) + (1 - theta) * (
         1 - memberships
     )
-    chosen = np.take_along_axis(distances, labels[None], axis=0)[0]
+    assigned_distances = np.take_along_axis(distances, labels[None], axis=0)[0]
     assert_array_equal(labels >= 0, is_valid)
-    assert_allclose(chosen[is_valid], distances.min(axis=0)[is_valid], atol=4e-4)
+    assert_allclose(assigned_distances[is_valid], distances.min(axis=0)[is_valid], atol=4e-4)
 
 
 def test_moments_agree_with_numpy(rng):

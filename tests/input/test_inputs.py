@@ -53,7 +53,7 @@ def test_a_dark_image_is_not_rescaled_by_its_maximum():
     assert quantizer.predict(np.array([[[0.0], [3 / 255]]])).tolist() == [[0, 1]]
 
 
-def test_from_image_takes_grey_bands_and_hyperspectral(clusterer, small_photo):
+def test_from_image_accepts_grey_multiband_and_hyperspectral(clusterer, small_photo):
     assert clusterer.fit_transform(Pixels.from_image(small_photo[..., 0])).shape == (80, 100)
     infrared = np.dstack([small_photo, small_photo[..., 0]])
     assert clusterer.fit(Pixels.from_image(infrared, alpha=False)).n_features_in_ == 4
@@ -72,9 +72,9 @@ def test_paths_and_pillow_images_equal_arrays(clusterer, small_photo, tmp_path):
 
 def test_a_collection_may_mix_dtypes(small_photo):
     images = [small_photo, small_photo / 255, small_photo.astype(np.uint16) * 257]
-    painted = SOFMQuantizer(4, random_state=0).fit_transform(images)
-    assert [image.dtype for image in painted] == [image.dtype for image in images]
-    assert np.abs(painted[0] / 255 - painted[1]).mean() < 0.002
+    recolored = SOFMQuantizer(4, random_state=0).fit_transform(images)
+    assert [image.dtype for image in recolored] == [image.dtype for image in images]
+    assert np.abs(recolored[0] / 255 - recolored[1]).mean() < 0.002
 
 
 def test_pixels_is_a_table_that_keeps_the_image_layout(small_photo):

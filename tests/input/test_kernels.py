@@ -100,19 +100,21 @@ def test_medians_agree_with_numpy(rng, size):
 @pytest.mark.parametrize("count", [1, 50, 5000])
 def test_resampled_counts_are_within_one_of_expected(rng, count):
     weights = rng.exponential(size=300) * (rng.random(300) < 0.7)
-    drawn = np.bincount(resample(weights, count, rng), minlength=300)
-    assert drawn.sum() == count
-    assert np.abs(drawn - count * weights / weights.sum()).max() < 1
-    assert not drawn[weights == 0].any()
+    sample_counts = np.bincount(resample(weights, count, rng), minlength=300)
+    assert sample_counts.sum() == count
+    assert np.abs(sample_counts - count * weights / weights.sum()).max() < 1
+    assert not sample_counts[weights == 0].any()
 
 
-def test_drawn_rows_cover_the_valid_pixels_evenly(rng):
+def test_sampled_indices_cover_the_valid_pixels_uniformly(rng):
     is_masked = np.zeros((400, 400), bool)
     is_masked[:, 100:] = True
-    rows, weights = draw_rows(read_raster(np.zeros((400, 400, 1)), is_masked), None, 4000, rng)
-    assert not is_masked.take(rows).any()
+    pixel_indices, weights = draw_rows(
+        read_raster(np.zeros((400, 400, 1)), is_masked), None, 4000, rng
+    )
+    assert not is_masked.take(pixel_indices).any()
     assert weights.sum() == pytest.approx(40000)
-    assert_allclose(np.bincount(rows // 40000), 1000, rtol=0.1)
+    assert_allclose(np.bincount(pixel_indices // 40000), 1000, rtol=0.1)
 
 
 @pytest.mark.parametrize("n_classes", [9, 40])

@@ -31,13 +31,13 @@ def make_data_array(image, dims=("band", "y", "x")):
 def test_results_have_the_inputs_coordinates(clusterer, small_photo, dims, is_lazy):
     array = make_data_array(small_photo, dims)
     array = array.chunk({"y": 50, "band": 1}) if is_lazy else array
-    labels, painted = clusterer.fit_predict(array), clusterer.transform(array)
-    assert isinstance(labels.data, da.Array) == isinstance(painted.data, da.Array) == is_lazy
+    labels, recolored = clusterer.fit_predict(array), clusterer.transform(array)
+    assert isinstance(labels.data, da.Array) == isinstance(recolored.data, da.Array) == is_lazy
     assert labels.dims == ("y", "x")
     assert labels.x.equals(array.x)
     assert_array_equal(labels, clusterer.predict(small_photo))
     xr.testing.assert_identical(
-        painted.compute(), make_data_array(clusterer.transform(small_photo), dims)
+        recolored.compute(), make_data_array(clusterer.transform(small_photo), dims)
     )
 
 
@@ -60,10 +60,10 @@ def test_steps_wrappers_and_scores_take_a_data_array(field):
     assert pipeline.fit_predict(array).y.equals(array.y)
     assert adjusted_rand_scorer(pipeline, array, mask) > 0.8
     assert PerImage(pipeline).fit_predict([array])[0].dims == ("y", "x")
-    truth = xr.DataArray(mask[None], dims=array.dims)
-    predicted = MaskLabeler(pipeline).fit_predict(array, truth)
+    expected = xr.DataArray(mask[None], dims=array.dims)
+    predicted = MaskLabeler(pipeline).fit_predict(array, expected)
     assert predicted.x.equals(array.x)
-    assert adjusted_rand(truth, predicted) > 0.8
+    assert adjusted_rand(expected, predicted) > 0.8
     quantizer = SOFMQuantizer(8)
     assert psnr(array, quantizer.fit_transform(array)) == pytest.approx(quantizer.score(array))
 
@@ -110,12 +110,12 @@ def test_geotiff_round_trip_keeps_georeference_and_nodata(
         is_float = masked and "nodata" not in options
         assert written.crs == source.crs
         assert_array_equal(written.nodata, np.nan if is_float else options.get("nodata"))
-        painted = np.moveaxis(written.read(), 0, 2)
-    assert painted.dtype == ("f4" if is_float else image.dtype)
+        recolored = np.moveaxis(written.read(), 0, 2)
+    assert recolored.dtype == ("f4" if is_float else image.dtype)
     expected = model.palette_[labels[:, 30:], :3].astype(float)
-    assert np.abs(painted[:, 30:, :3] - expected).max() <= 1
+    assert np.abs(recolored[:, 30:, :3] - expected).max() <= 1
     nodata_band = 3 if "colorinterp" in options else 1
-    assert_array_equal(painted[:, :30, nodata_band], image[:, :30, nodata_band])
+    assert_array_equal(recolored[:, :30, nodata_band], image[:, :30, nodata_band])
 
 
 def test_from_image_adds_a_mask_to_the_nodata(clusterer, small_photo):

@@ -34,27 +34,27 @@ def draw_discs(centers, radius, shape=(120, 200)):
 
 
 def test_grid_rows_and_areas_match_slices(scene):
-    model, image, found = scene
+    model, image, predicted = scene
     table = compute_cover(model, image, zones=(2, 3), pixel_size=0.5)
-    counts = found.reshape(2, 150, 3, 200).sum(axis=(1, 3)).ravel()
+    counts = predicted.reshape(2, 150, 3, 200).sum(axis=(1, 3)).ravel()
     assert_allclose(table["plant"], counts / 30000)
     assert_allclose(table["plant_area"], counts / 4)
 
 
-def test_numbered_mask_gives_a_row_for_each_number(scene):
-    model, image, found = scene
-    zones = np.zeros(found.shape, np.uint8)
+def test_label_mask_gives_one_row_per_zone(scene):
+    model, image, predicted = scene
+    zones = np.zeros(predicted.shape, np.uint8)
     zones[:100], zones[200:] = 7, 3
     table = compute_cover(model, image, zones=zones)
     assert table["zone"] == [3, 7]
-    assert_allclose(table["plant"], [found[200:].mean(), found[:100].mean()])
+    assert_allclose(table["plant"], [predicted[200:].mean(), predicted[:100].mean()])
 
 
 @pytest.mark.parametrize("is_windowed", [False, True])
 def test_overlapping_polygons_in_degrees_match_rasterio(
     scene, write_geotiff, rng, monkeypatch, is_windowed
 ):
-    model, image, found = scene
+    model, image, predicted = scene
     if is_windowed:
         monkeypatch.setattr(tiled, "MAX_IN_MEMORY_BYTES", 1000)
         monkeypatch.setattr(tiled, "_WINDOW_SIDE", 256)
@@ -67,10 +67,10 @@ def test_overlapping_polygons_in_degrees_match_rasterio(
     ]
     zones = make_feature_collection(transform_geom(crs, "EPSG:4326", polygons))
     table = compute_cover(model, path, zones=zones)
-    masks = [~geometry_mask([polygon], found.shape, transform) for polygon in polygons]
+    masks = [~geometry_mask([polygon], predicted.shape, transform) for polygon in polygons]
     assert table["pixels"] == [mask.sum() for mask in masks]
     assert_allclose(
-        table["plant_area"][:-1], [found[m].sum() * 1e-4 for m in masks[:-1]], rtol=2e-3
+        table["plant_area"][:-1], [predicted[m].sum() * 1e-4 for m in masks[:-1]], rtol=2e-3
     )
     assert table["warning"][-1]
 
@@ -79,12 +79,12 @@ def test_overlapping_polygons_in_degrees_match_rasterio(
     ("zones", "cause"),
     [((301, 2), "grid"), (np.ones((5, 5), int), "300"), (make_feature_collection([]), "polygon")],
 )
-def test_unusable_zones_are_refused_with_their_cause(scene, zones, cause):
+def test_invalid_zones_error_names_the_cause(scene, zones, cause):
     with pytest.raises(ValueError, match=cause):
         compute_cover(*scene[:2], zones=zones)
 
 
-def test_malformed_geojson_is_named(scene, tmp_path):
+def test_malformed_geojson_error_names_the_file(scene, tmp_path):
     (tmp_path / "plots.geojson").write_text('{"type": "Feat')
     with pytest.raises(ValueError, match=r"plots\.geojson"):
         compute_cover(*scene[:2], zones=tmp_path / "plots.geojson")
@@ -93,13 +93,13 @@ def test_malformed_geojson_is_named(scene, tmp_path):
 def test_severity_of_each_leaf_ignores_paper_and_blurred_margins():
     from scipy.ndimage import gaussian_filter
 
-    truth = np.uint8(draw_discs([(60, 50), (60, 150)], 40)) + draw_discs([(60, 50)], 12)
+    mask = np.uint8(draw_discs([(60, 50), (60, 150)], 40)) + draw_discs([(60, 50)], 12)
     image = np.uint8(
         gaussian_filter(
-            np.array([[245, 245, 245], [50, 130, 40], [150, 140, 90.0]])[truth], (1.5, 1.5, 0)
+            np.array([[245, 245, 245], [50, 130, 40], [150, 140, 90.0]])[mask], (1.5, 1.5, 0)
         )
     )
-    model = PixelClassifier(names={0: "paper", 1: "leaf", 2: "lesion"}).fit(image, truth)
+    model = PixelClassifier(names={0: "paper", 1: "leaf", 2: "lesion"}).fit(image, mask)
     table = compute_cover(model, image, zones="objects", ignore="paper")
     assert_allclose(table["lesion"], [0.09, 0], atol=0.012)
 
@@ -110,22 +110,24 @@ def test_objects_match_regionprops_and_touching_ones_split():
     model = PixelClassifier(names={True: "seed", False: "tray"}).fit(image, mask)
     for split, count in ((True, 3), (False, 2)):
         table = ConnectedRegions(model, split=split).fit(image, mask).region_table(image)
-        rows = np.flatnonzero(np.array(table["class"]) == "seed")
-        assert len(rows) == count
+        row_indices = np.flatnonzero(np.array(table["class"]) == "seed")
+        assert len(row_indices) == count
     expected = sorted(
         (r.area, r.axis_major_length) for r in regionprops(label(model.predict(image) == "seed"))
     )
     assert_allclose(
-        sorted((table["area"][i], table["length"][i]) for i in rows), expected, rtol=0.02
+        sorted((table["area"][i], table["length"][i]) for i in row_indices), expected, rtol=0.02
     )
 
 
 def test_evaluation_matches_direct_computation(scene):
-    model, image, found = scene
-    true = np.roll(found, 2, axis=1) | (np.arange(600) < 5)
-    table = evaluate_cover(model, image, true)
-    assert table["iou"][0] == pytest.approx((found & true).sum() / (found | true).sum())
-    assert table["bias"][0] == pytest.approx(found.mean() - true.mean())
+    model, image, predicted = scene
+    expected = np.roll(predicted, 2, axis=1) | (np.arange(600) < 5)
+    table = evaluate_cover(model, image, expected)
+    assert table["iou"][0] == pytest.approx(
+        (predicted & expected).sum() / (predicted | expected).sum()
+    )
+    assert table["bias"][0] == pytest.approx(predicted.mean() - expected.mean())
 
 
 def test_labelme_shapes_train_a_model(scene, tmp_path):
@@ -145,14 +147,16 @@ def test_labelme_shapes_train_a_model(scene, tmp_path):
     }
 
 
-def test_main_colors_are_the_inks_and_not_their_blends():
+def test_main_colors_exclude_blended_edge_colors():
     from scipy.ndimage import gaussian_filter
 
-    inks = np.array([[255, 255, 255], [20, 52, 107], [215, 38, 61], [27, 153, 139.0]])
+    expected_colors = np.array([[255, 255, 255], [20, 52, 107], [215, 38, 61], [27, 153, 139.0]])
     labels = (
         draw_discs([(60, 50)], 35)
         + 2 * draw_discs([(40, 140)], 22)
         + 3 * draw_discs([(95, 150)], 9)
     )
-    colors = find_main_colors(np.uint8(gaussian_filter(inks[labels], (1, 1, 0)).round()))["rgb"]
-    assert_allclose(colors, inks, atol=10)
+    colors = find_main_colors(
+        np.uint8(gaussian_filter(expected_colors[labels], (1, 1, 0)).round())
+    )["rgb"]
+    assert_allclose(colors, expected_colors, atol=10)

@@ -49,7 +49,7 @@ def test_thread_count_defaults_to_joblib_config(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
-def test_a_worker_takes_only_its_share_of_the_cores(backend, monkeypatch):
+def test_worker_thread_count_is_limited_to_its_share_of_cores(backend, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     shares = joblib.Parallel(2, backend=backend)(
         joblib.delayed(count_threads)(64) for _ in range(2)
@@ -57,7 +57,7 @@ def test_a_worker_takes_only_its_share_of_the_cores(backend, monkeypatch):
     assert max(shares) <= max(1, joblib.cpu_count() // 2)
 
 
-def test_tasks_keep_their_order_and_errors_reach_the_caller():
+def test_task_order_is_preserved_and_errors_propagate():
     assert map_on_threads(lambda x: sum(map_on_threads(abs, [x, -x], 2)), range(50), 2) == list(
         range(0, 100, 2)
     )

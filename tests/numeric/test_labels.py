@@ -18,7 +18,7 @@ def test_cooccurrence_counts_each_pair_of_real_labels(is_weighted):
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16, np.int64, np.longdouble])
 @pytest.mark.parametrize("n_colors", [1, 3, 5])
-def test_paint_looks_up_each_label_and_leaves_the_rest_black(dtype, n_colors):
+def test_paint_maps_labels_to_palette_and_others_to_black(dtype, n_colors):
     rng = np.random.default_rng(0)
     labels, palette = rng.integers(-1, 4, (7, 9)), rng.integers(0, 9, (4, n_colors)).astype(dtype)
     assert_array_equal(paint(labels, palette), palette[labels] * (labels >= 0)[..., None])

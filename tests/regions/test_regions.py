@@ -66,7 +66,16 @@ def test_components_are_8_connected_and_in_raster_order():
         (["0001100000"], 0.21, "0000000000"),
         (["0123"], 100, "0000"),
     ],
-    ids=["near", "near-too", "border", "bridge", "specks", "at-share", "under-share", "all-small"],
+    ids=[
+        "nearest-right",
+        "nearest-left",
+        "border",
+        "bridge",
+        "specks",
+        "at-share",
+        "under-share",
+        "all-small",
+    ],
 )
 def test_small_component_merges_into_neighbor(rows, min_size, expected):
     assert "".join(map(str, label_regions(make_image(*rows), min_size).ravel())) == expected
@@ -133,9 +142,9 @@ def test_default_min_size_keeps_all_objects_with_class_names(tmp_path):
 
 
 def test_default_segmenter_segments_unseen_images(small_photo):
-    image, truth = make_probe(0.02, return_regions=True)
+    image, expected = make_probe(0.02, return_regions=True)
     model = pickle.loads(pickle.dumps(ConnectedRegions().fit(small_photo)))
-    assert adjusted_rand(truth, model.predict(image)) > 0.95
+    assert adjusted_rand(expected, model.predict(image)) > 0.95
     assert model.predict(np.stack([small_photo] * 2)).shape == (2, *small_photo.shape[:2])
     assert min(model.region_table(small_photo)["area"]) >= 0.005 * small_photo[..., 0].size
 
@@ -148,10 +157,12 @@ def test_collection_accepts_mixed_grey_and_color_images(small_photo):
 
 def test_data_array_keeps_coordinates(small_photo):
     xarray = pytest.importorskip("xarray")
-    rows = np.arange(len(small_photo)) * 0.5
-    array = xarray.DataArray(small_photo.transpose(2, 0, 1), {"y": rows}, ("band", "y", "x"))
+    y_coordinates = np.arange(len(small_photo)) * 0.5
+    array = xarray.DataArray(
+        small_photo.transpose(2, 0, 1), {"y": y_coordinates}, ("band", "y", "x")
+    )
     labels = ConnectedRegions().fit_predict(array)
-    assert_array_equal(labels.y, rows)
+    assert_array_equal(labels.y, y_coordinates)
     assert_array_equal(labels, ConnectedRegions().fit_predict(small_photo))
 
 
