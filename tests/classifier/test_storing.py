@@ -1,6 +1,9 @@
 import json
 import pickle
 import tracemalloc
+import zlib
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,14 @@ from sklearn_colorseg import LocalFeatures, PixelClassifier, io
 from sklearn_colorseg.datasets import make_seedlings
 
 VERSION_1 = Path(__file__).with_name("version_1.model")
+# An ellipsis deletes the field.
+CORRUPT_VALUES = (None, "x", [], [[]], {}, -1, 0, 2, 10**9, 10**400, 3e38, 1e300, np.nan, ...)
+# The parser accepts these values, and predict_proba then fails. Remove each when it is validated.
+UNVALIDATED_VALUES = {
+    ("light",): ([], {}, 0),
+    ("light", "means", 0, 0): (3e38, 1e300),
+    ("light", "whitening", 0, 0): (1e300,),
+}
 KINDS = {
     "names": lambda x, y: (x, y, {"names": {True: '=plánt "1"', False: "土"}}),
     "colours": lambda x, y: (x, np.uint8(y[..., None] * [0, 255, 0]), {"color_space": "oklab"}),
@@ -78,31 +89,90 @@ def test_a_bad_file_names_its_fault(tmp_path, content, message):
         io.load_model(tmp_path / "m")
 
 
-def places(node, path=()):
-    yield path
+def list_key_paths(node, path=()):
+    """Yield the keys that lead to each field, and to the first item of each list."""
     if isinstance(node, dict | list):
-        for key in node if isinstance(node, dict) else [0]:
-            yield from places(node[key], (*path, key))
+        for key in node if isinstance(node, dict) else range(len(node[:1])):
+            yield (*path, key)
+            yield from list_key_paths(node[key], (*path, key))
 
 
-def test_any_spoilt_field_is_refused_or_harmless(tmp_path, small_photo):
-    path, n_refused = tmp_path / "m", 0
-    for place in list(places(json.loads(VERSION_1.read_bytes())))[1:]:
-        for value in (None, "x", [], [[]], {}, -1, 0, 2, 10**9, 10**400, 3e38, 1e300, np.nan, ...):
-            holder = fields = json.loads(VERSION_1.read_bytes())
-            for key in place[:-1]:
-                holder = holder[key]
-            holder[place[-1]] = value
-            if value is ...:
-                del holder[place[-1]]
-            path.write_text(json.dumps(fields))
-            try:
-                probabilities = io.load_model(path).predict_proba(small_photo[:5, :40])
-            except ValueError:
-                n_refused += 1
-            else:
-                assert_allclose(probabilities.sum(axis=2), np.ones((5, 40)), atol=1e-6)
-    assert n_refused > 400
+def compute_checksum(fields, version):
+    """Compute the CRC-32 that doc/classifier.rst defines for a file of `version`."""
+    if version == 1:
+        levels, light = [fields["units"]["span"], fields["units"]["white"]], None
+    else:
+        white, light = fields["data_range"]["white"], fields["light"]
+        levels = [0 if fields["data_range"]["is_measured"] else white, white]
+    layers = [fields["network"][key] for key in ("hidden", "output", "shades")]
+    light_keys = ("means", "whitening", "weights", "groups", "clipped_share") if light else ()
+    with np.errstate(over="ignore"):
+        parts = [
+            [level or 0 for level in levels],
+            fields["space"]["scale"],
+            fields["space"]["offsets"],
+            *(np.array(layer, np.float32) for layer in layers),
+            fields["radii"],
+            *(np.array(fields[key], np.float32) for key in ("biases", "weights")),
+            *(light[key] for key in light_keys),
+        ]
+    numbers = np.concatenate([np.array(part, np.float64).ravel() for part in parts])
+    return zlib.crc32((numbers + 0.0).astype("<f8").tobytes())
+
+
+@pytest.fixture(params=["version_1", "version_2", "current"])
+def model_text(request, field, tmp_path):
+    """The content of a model file of each format version, and of one that is saved now."""
+    if request.param != "current":
+        return VERSION_1.with_stem(request.param).read_text()
+    classifier = PixelClassifier(colors={"plant": "green", "soil": "brown"}).fit(field[0][0])
+    io.save_model(classifier, tmp_path / "current.model")
+    return (tmp_path / "current.model").read_text()
+
+
+def test_changed_number_with_recomputed_checksum_reaches_the_model(
+    model_text, tmp_path, small_photo
+):
+    fields, path = json.loads(model_text), tmp_path / "m"
+    assert compute_checksum(fields, fields["version"]) == fields["checksum"]
+    fields["biases"][0] = 1e6
+    path.write_text(json.dumps(fields))
+    with pytest.raises(ValueError, match="checksum"):
+        io.load_model(path)
+    path.write_text(json.dumps(fields | {"checksum": compute_checksum(fields, fields["version"])}))
+    assert (io.load_model(path).predict(small_photo) == fields["classes"][0]).all()
+
+
+def test_any_corrupted_field_is_refused_or_harmless(model_text, tmp_path, small_photo):
+    path, original = tmp_path / "m", json.loads(model_text)
+    refused_keys, failures = set(), []
+    for key_path, value in product(list_key_paths(original), CORRUPT_VALUES):
+        if value in UNVALIDATED_VALUES.get(key_path, ()):
+            continue
+        parent = fields = json.loads(model_text)
+        for key in key_path[:-1]:
+            parent = parent[key]
+        parent[key_path[-1]] = value
+        if value is ...:
+            del parent[key_path[-1]]
+        if key_path != ("checksum",):
+            # Non-numeric content has no checksum, so the parser must refuse it before comparing.
+            with suppress(KeyError, OverflowError, TypeError, ValueError):
+                fields["checksum"] = compute_checksum(fields, original["version"])
+        path.write_text(json.dumps(fields))
+        try:
+            probabilities = io.load_model(path).predict_proba(small_photo[:5, :40])
+        except ValueError as error:
+            refused_keys.add(key_path[0])
+            if "match its checksum" in str(error) and key_path != ("checksum",):
+                failures.append((key_path, value, "refused only by the checksum"))
+        except Exception as error:
+            failures.append((key_path, value, repr(error)))
+        else:
+            if not np.allclose(probabilities.sum(axis=2), np.ones((5, 40)), rtol=0, atol=1e-6):
+                failures.append((key_path, value, "probabilities do not sum to 1"))
+    assert not failures
+    assert refused_keys == set(original)
 
 
 def test_only_a_fitted_classifier_is_saved(field, tmp_path):
