@@ -13,7 +13,6 @@ from sklearn_colorseg import (
     PerPixel,
     SOFMQuantizer,
 )
-from sklearn_colorseg._base.segmenter import Segmenter
 from sklearn_colorseg._validation import ParameterError
 
 ROOT = Path(sklearn_colorseg.__file__).parent
@@ -28,6 +27,8 @@ LAYERS = [
     "datasets",
     "_files",
     "_input",
+    "_masks",
+    "_prediction",
     "_base",
     "histogram",
     "metrics",
@@ -193,8 +194,8 @@ def test_unlisted_layer_is_detected(write_package, file):
     "estimator_class",
     [SOFMQuantizer, HierarchicalHistogramClusterer, MaskLabeler, PerImage, PerPixel],
 )
-def test_image_estimators_subclass_segmenter(estimator_class):
-    assert issubclass(estimator_class, Segmenter)
+def test_image_estimators_implement_binding(estimator_class):
+    assert hasattr(estimator_class, "__colorseg_bind__")
 
 
 def test_parameter_error_renames_parameters_but_not_values_after_pickling():

@@ -1,19 +1,22 @@
 """Channel counts and names, checked and reported in scikit-learn's way."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._input.frames import is_data_frame
+from .._input.data_arrays import is_data_frame
 from .._input.inputs import read_input
-from .._input.pixels import Data, get_prototype
+from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
+from .._numeric.ranges import DataRange, describe_range_mismatch
 
 
 class ChannelsMixin:
     n_features_in_: int
+    data_range_: DataRange
 
     def _check_channels(self, X: Any, n_channels: int, reset: bool) -> None:
         """Record, or check, the number of channels and the names of a DataFrame's."""
@@ -29,12 +32,13 @@ class ChannelsMixin:
                 "channels, without alpha: give it the channels that it was fitted on."
             )
 
-    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Data:
+    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Pixels:
         check_is_fitted(self)
         if is_data_frame(X):  # Check column names first: they are the likelier error.
             self._check_channels(X, len(X.columns), reset=False)
         data = read_input(X, getattr(self, "n_jobs", None), allows_windows)
-        space, prototype = self._get_space(), get_prototype(data)
+        space = self._get_space()
+        prototype = data.prototype
         if (
             space
             and data.layout != "table"
@@ -51,9 +55,23 @@ class ChannelsMixin:
             )
         return data
 
+    def _read_and_warn(self, X: Any) -> Pixels:
+        """Read the input of a public method, which has no table to put a warning in."""
+        data = self._read_fitted(X)
+        warn_of_range_mismatch(data, self.data_range_)
+        return data
+
     def _get_space(self) -> WorkingSpace | None:
         """Return the working space of the fitted model, if the estimator has one."""
         return None
+
+
+def warn_of_range_mismatch(data: Pixels, data_range: DataRange) -> None:
+    """Warn of each image that shares an unsigned `data_range`, and does not fit it."""
+    for image in data.images if data.layout != "table" and data_range.dtype.itemsize > 1 else ():
+        if data_range.is_shared_with(image.data_range):
+            for text in describe_range_mismatch(image.data_range, data_range):
+                warnings.warn(f"{image.prototype.metadata.name}: {text}.", stacklevel=4)
 
 
 def _is_grey_as_rgb(space: WorkingSpace, fitted_count: int, image: Raster) -> bool:

@@ -1,25 +1,19 @@
 """Bounded summaries of the training pixels, and the functions that compute them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
 
-from .._input.chunked import ChunkedImage
 from .._input.distinct import find_distinct_rows
-from .._input.files import get_descriptors
 from .._input.inputs import Weights
-from .._input.pixels import Data, Pixels, get_prototype
+from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.sampling import Sample, SamplingTask, draw_rows, join, subsample
 from .._input.space import WorkingSpace, choose_space, resolve_space
-from .._input.tiled import Tile, WindowedImage
 from .._numeric.ranges import DataRange
 from .._validation import check_unchanged
-from . import lazy
 
 # A negligible weight, so that a colour that the sample missed still counts as present.
 _DISTINCT_COLOR_WEIGHT = 1e-9
@@ -40,16 +34,15 @@ class InputSpec:
     """The mean pixel count of an image, or None for `partial_fit`."""
 
     @classmethod
-    def from_data(cls, data: Data, color_space: str | None, is_part: bool = False) -> InputSpec:
-        if isinstance(data, ChunkedImage):
-            data.check_alpha()
-        is_table, data_range = data.layout == "table", data.data_range
-        data_range = replace(data_range, keeps_values=is_part or is_table)
-        space = resolve_space(get_prototype(data), data_range, color_space, is_table)
-        size = len(data) // len(data.rasters) if isinstance(data, Pixels) else data.size
+    def from_data(cls, data: Pixels, color_space: str | None, is_part: bool = False) -> InputSpec:
+        data.images[0].check_alpha()
+        is_table = data.layout == "table"
+        data_range = replace(data.data_range, keeps_values=is_part or is_table)
+        space = resolve_space(data.prototype, data_range, color_space, is_table)
+        size = len(data) // len(data.images)
         return cls(data_range, is_table, color_space, space, data_range, None if is_part else size)
 
-    def extend_with(self, data: Data, color_space: str | None) -> InputSpec:
+    def extend_with(self, data: Pixels, color_space: str | None) -> InputSpec:
         """Return how to read a further part. Its values are not rescaled, but white may rise."""
         check_unchanged("color_space", self.color_space, color_space)
         if (data.layout == "table") != self.is_table:
@@ -84,8 +77,8 @@ class Summary:
 
     def get_sampled_pixels(self) -> Sample:
         """Return the sampled pixels and the distinct ones, as single draws."""
-        ungroup_draws = self.sample.ungroup_draws()
-        return join([ungroup_draws.take(np.flatnonzero(ungroup_draws.weights)), self.distinct])
+        pixels = self.sample.ungroup_draws()
+        return join([pixels.take(np.flatnonzero(pixels.weights)), self.distinct])
 
     def to_weighted_table(self) -> tuple[Pixels, Weights]:
         """Return a weighted table that represents all training pixels."""
@@ -93,65 +86,6 @@ class Summary:
         return Pixels((sampled.table(self.input_spec.data_range),), "table"), [
             sampled.weights.ravel()
         ]
-
-    def check_has_weight(self, weights: Weights) -> None:
-        if weights[0] is not None and not len(self.sample):
-            raise ValueError("sample_weight is zero, or under 1e-30, for every pixel not masked.")
-
-
-class Summarizer[S](Protocol):
-    """Makes one kind of summary. It holds only settings, so it can go to dask's workers."""
-
-    def summarize_task(self, task: SamplingTask) -> S: ...
-
-    def merge_summaries(self, parts: Sequence[S], rng: Generator) -> S:
-        """Summarise two or more summaries, within the same bounds."""
-
-
-def summarize[S](
-    summarizer: Summarizer[S],
-    data: Data,
-    weights: Weights,
-    rng: Generator,
-    n_jobs: int | None,
-    earlier: S | None = None,
-    masks: Iterable[Any] | None = None,
-) -> S:
-    """Summarise any input, together with the `earlier` summary."""
-    parts = [] if earlier is None else [earlier]
-    mask_iterator = repeat(None) if masks is None else iter(masks)
-    if isinstance(data, ChunkedImage):
-        seed, steps = (
-            int(rng.integers(2**31)),
-            (summarizer.summarize_task, summarizer.merge_summaries),
-        )
-        parts.append(lazy.reduce_chunks(data, weights[0], next(mask_iterator), *steps, seed))
-    elif isinstance(data, WindowedImage):
-        seed = int(rng.integers(2**31))
-
-        def summarize_task(tile: Tile, raster: Raster) -> S:
-            tile_rng = np.random.default_rng((seed, *raster.origin))
-            share = lazy.get_tile_share(raster, data.size)
-            return summarizer.summarize_task(SamplingTask(raster, None, share, tile_rng, 1))
-
-        for part in data.map_tiles(summarize_task, "read", n_jobs=n_jobs):
-            parts.append(part)
-            parts = [summarizer.merge_summaries(parts, rng)] if len(parts) > lazy.FAN_IN else parts
-    else:
-        assert isinstance(data, Pixels)
-        total_weights = np.ones(1)
-        if len(weights) > 1:
-            pairs = zip(get_descriptors(data.rasters), weights, strict=True)
-            total_weights = np.array(
-                [image.n_valid if w is None else w.sum() for image, w in pairs]
-            )
-        shares = total_weights / (total_weights.sum() or 1)
-        for raster, raster_weights, share in zip(data.rasters, weights, shares, strict=True):
-            task = SamplingTask(raster, raster_weights, share, rng, n_jobs, next(mask_iterator))
-            parts.append(summarizer.summarize_task(task))
-            if len(parts) > lazy.FAN_IN:  # A part may hold a whole histogram.
-                parts = [summarizer.merge_summaries(parts, rng)]
-    return parts[0] if len(parts) == 1 else summarizer.merge_summaries(parts, rng)
 
 
 def draw_pixels(
@@ -176,10 +110,7 @@ def find_distinct_colors(
 ) -> Sample:
     """Take one training pixel of each colour, up to `limit` colours."""
     if weights is not None:
-        has_weight = weights.reshape(raster.shape) > 0
-        raster = replace(
-            raster, valid=has_weight if raster.valid is None else has_weight & raster.valid
-        )
+        raster = raster.mask_outside(weights.reshape(raster.shape) > 0)
     if raster.train_rows is not None:
         raster = raster.take(raster.train_rows)
     rows = find_distinct_rows(raster, limit, n_jobs)

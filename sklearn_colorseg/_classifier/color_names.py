@@ -18,8 +18,8 @@ from .._files.image import get_source_name
 from .._hierarchical.estimator import HierarchicalHistogramClusterer
 from .._input.colors import parse_reference_colors
 from .._input.images import read_array
-from .._input.pixels import Data, Pixels
-from .._input.raster import Raster, get_grid_step
+from .._input.pixels import Pixels
+from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.ranges import RANGE_ADVICE, DataRange
 from .._numeric.threads import map_on_threads
@@ -49,7 +49,7 @@ _MIN_CONTRAST = 0.045
 class NameReferences(NamedTuple):
     """A row for each colour that was given."""
 
-    owners: np.ndarray
+    class_indices: np.ndarray
     """The index of its name."""
     colors: np.ndarray
     points: np.ndarray
@@ -59,7 +59,7 @@ class NameReferences(NamedTuple):
     @classmethod
     def parse(cls, colors: Mapping[Any, Any]) -> NameReferences:
         byte_range = DataRange(np.dtype(np.uint8), 255)
-        values, owners = parse_reference_colors(colors, 3, byte_range)
+        values, class_indices = parse_reference_colors(colors, 3, byte_range)
         points = _to_points(values, byte_range)
         tints, hues = np.hypot(*points[:, :2].T), np.degrees(np.arctan2(points[:, 1], points[:, 0]))
         is_grey, chromas = tints < _GREY_TINT, tints * np.exp(points[:, 2] / _LIGHTNESS_WEIGHT)
@@ -67,9 +67,9 @@ class NameReferences(NamedTuple):
             (_BROWN_HUES[0] < hues) & (hues < _BROWN_HUES[1]) & (chromas < _BROWN_CHROMA) & ~is_grey
         )
         points[:, :2] *= _MAX_TINT / tints.clip(_MAX_TINT)[:, None]
-        if len(set(owners[is_brown])) == 1:  # Several browns must stay apart.
+        if len(set(class_indices[is_brown])) == 1:  # Several browns must stay apart.
             points[is_brown, :2] = _BROWN_TINT
-        return cls(owners, values, points, is_grey, is_brown)
+        return cls(class_indices, values, points, is_grey, is_brown)
 
     def match(self, classes: np.ndarray) -> dict[int, int]:
         """Give each reference its own one of some classes' points, if the match is plausible."""
@@ -102,7 +102,7 @@ class NameReferences(NamedTuple):
                 direction = (self.points[first] - self.points[second]) * scale
                 contrast = (classes[matches[first]] - classes[matches[second]]) * scale @ direction
                 is_faint = contrast < _MIN_CONTRAST * np.linalg.norm(direction)
-                if is_faint and self.owners[first] != self.owners[second]:
+                if is_faint and self.class_indices[first] != self.class_indices[second]:
                     doubtful |= {first, second}
             if not doubtful or len(left) == 1:
                 return matches
@@ -111,7 +111,7 @@ class NameReferences(NamedTuple):
 
 def make_training_set(
     images: Sequence[Any],
-    read: Callable[[Any], Data],
+    read: Callable[[Any], Pixels],
     references: NameReferences,
     n_jobs: int | None,
 ) -> tuple[list[Raster], list[np.ndarray]]:
@@ -122,14 +122,15 @@ def make_training_set(
 
     def label(image: Any) -> tuple[Raster, np.ndarray, int] | Exception:
         try:
-            raster = _get_thumbnail(read(image))
+            source = read(image).images[0]
+            raster = replace(source.thumbnail, data_range=source.data_range)
             return raster, *_label_image(raster, references)
         except (OSError, ValueError) as error:
             if not isinstance(image, str | os.PathLike):
                 raise
             return error
 
-    ordered, name_count = sorted(images, key=_compute_digest), references.owners.max() + 1
+    ordered, name_count = sorted(images, key=_compute_digest), references.class_indices.max() + 1
     results: list[tuple[Raster, np.ndarray, int]] = []
     errors: list[Exception] = []
     for start in range(0, len(ordered), _TRAINING_COUNT):
@@ -169,11 +170,11 @@ def make_training_set(
     rasters = [raster for raster, *_ in chosen if raster.n_colors == n_colors]
     masks = [labels for raster, labels, _ in chosen if raster.n_colors == n_colors]
     # A name that no image shows is learned from its own colours, and so gets only pixels like them.
-    found = {owner for labels in masks for owner in np.unique(labels)}
-    for owner, color in zip(references.owners, references.colors, strict=True):
-        if owner not in found:
+    present = {class_index for labels in masks for class_index in np.unique(labels)}
+    for class_index, color in zip(references.class_indices, references.colors, strict=True):
+        if class_index not in present:
             rasters.append(read_array(np.tile(color[:n_colors], (4, 4, 1))))
-            masks.append(np.full((4, 4), owner))
+            masks.append(np.full((4, 4), class_index))
     return rasters, masks
 
 
@@ -198,7 +199,9 @@ def _label_image(raster: Raster, references: NameReferences) -> tuple[np.ndarray
     # A grey fades into its neighbour, as cloud does into sky, so its border is found halfway.
     cuts = [_HALFWAY_CUT] if references.is_grey.any() else _CUTS
     for extra_count, step_count in cuts if raster.n_valid else ():
-        clusterer = HierarchicalHistogramClusterer(len(references.owners) + extra_count, n_jobs=1)
+        clusterer = HierarchicalHistogramClusterer(
+            len(references.class_indices) + extra_count, n_jobs=1
+        )
         labels = clusterer.fit_predict(Pixels((raster.drop_features(),), "image"))
         points = _to_points(clusterer.palette_, raster.data_range)
         large_count = max(1, np.count_nonzero(clusterer.counts_ >= _MIN_CLASS_PIXELS))
@@ -206,14 +209,20 @@ def _label_image(raster: Raster, references: NameReferences) -> tuple[np.ndarray
         # Brown matches any hue, so only a border shows that something else is there.
         height = _find_merge_height(clusterer, set(matches.values()))
         is_one_surface = references.is_brown.any() and height < _MIN_LINKAGE_COST
-        if is_one_surface or len(set(references.owners[list(matches)])) == 1:
+        if is_one_surface or len(set(references.class_indices[list(matches)])) == 1:
             mean = np.average(points, axis=0, weights=clusterer.counts_)
             matches = dict.fromkeys(references.match(mean[None]), 0)
-        owners, seeds = references.owners[list(matches)], points[list(matches.values())]
-        if len(set(owners)) > best_count:
+        class_indices, seeds = (
+            references.class_indices[list(matches)],
+            points[list(matches.values())],
+        )
+        if len(set(class_indices)) > best_count:
             nearest = _group_classes(points, clusterer.counts_, seeds, step_count)
-            best, best_count = np.append(owners[nearest], -1)[labels], len(set(owners))
-        if best_count > references.owners.max():
+            best, best_count = (
+                np.append(class_indices[nearest], -1)[labels],
+                len(set(class_indices)),
+            )
+        if best_count > references.class_indices.max():
             break
     return best, best_count
 
@@ -250,24 +259,11 @@ def _to_points(colors: np.ndarray, data_range: DataRange) -> np.ndarray:
     return np.c_[np.transpose(chroma / lightness), _LIGHTNESS_WEIGHT * np.log(lightness)]
 
 
-def _get_thumbnail(image: Data) -> Raster:
-    """Return the same pixels, at most about a million, of an image in memory or in tiles."""
-    if not isinstance(image, Pixels):
-        return replace(image.thumbnail, data_range=image.data_range)
-    (raster,) = image.rasters
-    if (step := get_grid_step(raster.shape)) == 1 or raster.features is not None:
-        return raster
-    valid = None if raster.valid is None else raster.valid[::step, ::step].copy()
-    return replace(
-        raster, data=raster.data[::step, ::step].copy(), valid=valid, input_mask=None, frame=None
-    )
-
-
 def _compute_digest(image: Any) -> bytes:
     if isinstance(image, str | os.PathLike):
         if not os.path.isfile(image) or not os.access(image, os.R_OK):
             return b""
         with open(image, "rb") as file:
             return hashlib.sha256(file.read(2**14)).digest() + os.fsencode(get_source_name(image))
-    rasters = image.rasters if isinstance(image, Pixels) else ()
+    rasters = () if image.is_tiled else image.rasters
     return hashlib.sha256(b"".join(r.sample_evenly(64).colors.tobytes() for r in rasters)).digest()

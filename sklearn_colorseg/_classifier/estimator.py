@@ -1,37 +1,41 @@
 """The classifier as a scikit-learn estimator."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from reprlib import repr as brief
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, column_or_1d
 
-from .._base.channels import ChannelsMixin
-from .._base.labeling import adapt_model_to_layout, label_images, label_raster, split_into_strips
-from .._base.measuring import compute_mean_iou, tabulate_shares
-from .._base.probabilities import compute_probabilities
-from .._base.segmenter import BoundModel, Segmentation, add_file_options
-from .._base.summary import InputSpec, summarize
-from .._base.tiling import check_one_image, crop_result, map_segmentation, open_for_estimator
+from .._base.channels import ChannelsMixin, warn_of_range_mismatch
+from .._base.summary import InputSpec
 from .._files.image import ImageFile
-from .._files.mask_names import check_consistent_mask_values
-from .._input.chunked import ChunkedImage
-from .._input.class_names import Names, apply_names, check_names, check_names_fit
-from .._input.inputs import is_collection, list_images, read_input, read_pixels, read_weights
-from .._input.masks import count_overlaps, labels_to_mask, lazy_labels_to_mask, to_keys
-from .._input.pixels import Data, Pixels, get_prototype, restore_layout
-from .._input.raster import Raster
-from .._input.sampling import draw_seed
+from .._input.inputs import expand_paths, is_collection, read_input, read_weights, split_images
+from .._input.pixels import Pixels, iterate_images, restore_layout
+from .._input.sampling import draw_seed, summarize
+from .._input.source import ImageSource
 from .._input.space import COLOR_SPACES, WorkingSpace
-from .._input.tiled import Tile
+from .._masks.classes import NamedValues, invert_names, merge_masks
+from .._masks.inputs import read_masks
+from .._masks.mask import Mask, Runs
+from .._numeric.labels import compute_ious, remap_labels, to_keys
 from .._numeric.ranges import DataRange, describe_range_mismatch
-from .._numeric.threads import map_on_threads, single_threaded_blas
+from .._numeric.threads import single_threaded_blas
+from .._prediction.binding import (
+    BoundModel,
+    Purpose,
+    add_file_options,
+    create_template,
+    segment_image,
+)
+from .._prediction.outputs import compute_mean_iou, count_confusion, predict_masks, tabulate_shares
+from .._prediction.strips import adapt_model_to_layout, compute_probabilities, label_raster
 from .._validation import (
     ParameterError,
     ParameterName,
@@ -42,11 +46,9 @@ from .._validation import (
     check_seed,
 )
 from .color_names import NameReferences, make_training_set
-from .examples import Examples, ExampleSummarizer
+from .examples import Examples, ExampleSummarizer, check_label_count, compute_digest
 from .learning import learn_rule
-from .light import LightEstimate
 from .rule import MAX_RADIUS, LearnedRule
-from .targets import read_targets, sort_labels
 
 
 class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
@@ -158,6 +160,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             The fitted estimator.
         """
         self.check_parameters()
+        X = expand_paths(X)
         if self.colors is not None:
             if y is not None or sample_weight is not None:
                 raise ParameterError(
@@ -165,65 +168,73 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                     " takes the place of masks, so pass no y or sample_weight.",
                 )
             read = partial(read_input, n_jobs=self.n_jobs, allows_windows=True)
-            fit_to_names(self, list_images(X), read)
-            return self
+            return fit_to_names(self, split_images(X)[0], read)
         data = read_input(X, self.n_jobs)
-        input_spec, parts = self._gather_examples(data, y, sample_weight, self.names)
-        if isinstance(data, Pixels):  # A chunk of a mask may lack any value.
-            check_consistent_mask_values(
-                {values for part in parts for values in part.values_by_mask}, self.names or ()
-            )
-        self._train_model(input_spec, parts, self.names, sample_weight is not None)
-        self._record_input(X, data)
-        return self
+        warn_of_range_mismatch(data, data.data_range)
+        masks = self._read_targets(y, data, invert_names(self))
+        self._train_model(*self._gather_examples(data, masks, sample_weight), masks[0].classes)
+        return self._record_input(X, data)
 
-    def _record_input(self, X: Any, data: Data) -> None:
+    def _read_targets(self, y: Any, data: Pixels, named_values: NamedValues) -> list[Mask]:
+        if data.layout == "table" and y is not None:  # These checks are scikit-learn's rules.
+            labels = column_or_1d(np.ma.getdata(y) if np.ma.isMaskedArray(y) else y, warn=True)
+            check_consistent_length(range(len(data)), labels)
+            assert_all_finite(labels, input_name="y")
+            check_classification_targets(labels)
+            y = np.ma.masked_array(labels, y.mask.ravel()) if np.ma.is_masked(y) else labels
+        masks = merge_masks(read_masks(y, data, named_values, is_training=True), named_values)
+        check_label_count(len(masks[0].values))
+        return masks
+
+    def _record_input(self, X: Any, data: Pixels) -> Self:
         files = [file for file in (X if is_collection(X) else [X]) if isinstance(file, ImageFile)]
         bands = {tuple(file.bands or ()) for file in files}
         self.bands_ = (list(bands.pop()) or None) if len(bands) == 1 else None
-        self._check_channels(X, get_prototype(data).n_channels, reset=True)
+        self._check_channels(X, data.prototype.n_channels, reset=True)
+        return self
 
     def _gather_examples(
-        self, data: Data, y: Any, sample_weight: Any, names: Names
+        self, data: Pixels, masks: list[Mask], sample_weight: Any = None
     ) -> tuple[InputSpec, list[Examples]]:
         """Sample each image by itself, so that their order changes nothing."""
-        input_spec, masks = (
-            InputSpec.from_data(data, self.color_space),
-            read_targets(y, data, names),
-        )
-        weights, seed = read_weights(sample_weight, data), draw_seed(self.random_state)
-        images: Iterable[Data] = [data]
-        if isinstance(data, Pixels):
-            images = (Pixels((raster,), data.layout) for raster in data.rasters)
-        summarizer = ExampleSummarizer(input_spec, self._get_radii(input_spec), names, len(weights))
+        input_spec = InputSpec.from_data(data, self.color_space)
+        summarizer = partial(ExampleSummarizer, input_spec, self._get_radii(input_spec), len(masks))
+        seed = draw_seed(self.random_state)
         return input_spec, [
             summarize(
-                summarizer,
-                image,
-                [own_weights],
-                np.random.default_rng(seed),
-                self.n_jobs,
-                masks=[mask],
+                summarizer(mask), [image], [weights], np.random.default_rng(seed), self.n_jobs
             )
-            for image, own_weights, mask in zip(images, weights, masks, strict=True)
+            for image, weights, mask in zip(
+                data.images, read_weights(sample_weight, data), masks, strict=True
+            )
         ]
 
     def _train_model(
-        self, input_spec: InputSpec, parts: list[Examples], names: Names, is_weighted: bool = False
+        self, input_spec: InputSpec, parts: list[Examples], classes: np.ndarray
     ) -> None:
-        radii, parts = self._get_radii(input_spec), sorted(parts, key=Examples.compute_digest)
-        summarizer = ExampleSummarizer(input_spec, radii, names, len(parts))
+        """Learn those of the masks' `classes` of which there are examples."""
         rng = np.random.default_rng(draw_seed(self.random_state))
-        examples = parts[0] if len(parts) == 1 else summarizer.merge_summaries(parts, rng)
-        check_names_fit(names, set().union(*examples.values_by_mask), examples.by_label)
-        classes, samples = sort_labels(examples.by_label, examples.dtypes, is_weighted)
+        parts = sorted(parts, key=partial(compute_digest, to_keys(classes)))
+        examples = parts[0] if len(parts) == 1 else ExampleSummarizer.merge_summaries(parts, rng)
+        codes = sorted(examples.keys() - {-1})
+        if len(codes) < 2:
+            shown = f"one class, {to_keys(classes)[codes[0]]!r}" if codes else "no class"
+            raise ValueError(
+                f"The masks show {shown}, where the pixels are not masked and any sample_weight "
+                "is not zero. Label at least two: with strokes, paint the background too."
+            )
         with single_threaded_blas:
             self.rule_ = learn_rule(
-                samples, examples.unknown, input_spec, radii, rng if self.adapt_light else None
+                [examples[code] for code in codes],
+                examples.get(-1),
+                input_spec,
+                self._get_radii(input_spec),
+                rng if self.adapt_light else None,
             )
-        given = list(dict.fromkeys((names or {}).values()))
-        ranks = [given.index(name) if name in given else len(given) for name in to_keys(classes)]
-        self.classes_, self.class_order_ = classes, np.argsort(ranks, kind="stable")
+        self.classes_ = classes[codes]
+        given = list(self.colors or dict(invert_names(self)))
+        ranks = [given.index(n) if n in given else len(given) for n in to_keys(self.classes_)]
+        self.class_order_ = np.argsort(ranks, kind="stable")
         self.reads_stored_values_ = False
 
     def _get_radii(self, input_spec: InputSpec) -> tuple[int, ...]:
@@ -231,7 +242,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         return tuple(sorted({round(radius / divisor) for divisor in (1, 4, 16)} - {0}))
 
     @property
-    def data_range_(self) -> DataRange:
+    def data_range_(self) -> DataRange:  # type: ignore[override]
         return self.rule_.space.data_range
 
     @property
@@ -256,14 +267,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             DataArray with NaN. A dask array gives a lazy one, where such pixels are -1 or an
             empty string.
         """
-        data = self._read_fitted(X)
-        pairs = self._adapt_to_each(data, gains)
-        labels = [one for rule, image in pairs for one in label_images(rule, image, self.n_jobs)]
-        if isinstance(data, ChunkedImage):
-            return restore_layout(
-                [lazy_labels_to_mask(labels[0], self.classes_, data.may_have_nodata)], data
-            )
-        return restore_layout([labels_to_mask(one, self.classes_) for one in labels], data)
+        data = self._read_and_warn(X)
+        return predict_masks(self.__colorseg_bind__(data, "predict", gains), data)
 
     def predict_proba(self, X: Any, *, gains: Any = None) -> Any:
         """Give every pixel the probability of each class.
@@ -281,9 +286,11 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         ndarray or list of ndarray
             The classes are along the last axis, in float32. Masked pixels get NaN.
         """
-        data = self._read_fitted(X)
-        pairs = self._adapt_to_each(data, gains)
-        results = [one for pair in pairs for one in compute_probabilities(*pair, self.n_jobs)]
+        data = self._read_and_warn(X)
+        results = [
+            compute_probabilities(self._adapt_rule(data, image, gains)[0], image, self.n_jobs)
+            for image in iterate_images(data)
+        ]
         return restore_layout(results, data)
 
     def estimate_gains(self, X: Any) -> np.ndarray:
@@ -300,9 +307,10 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             A gain for each colour channel, or ones if the model does not adapt to the light.
         """
         data = self._read_fitted(X, allows_windows=True)
-        check_one_image(data)
-        estimate = self._estimate_light(data)
-        return estimate.gains[: data.n_bands] if estimate else np.ones(data.n_bands)
+        if data.layout == "table" or len(data.images) > 1:
+            raise ValueError(f"Pass one image, not a {data.layout} of {len(data.images)}.")
+        gains = self._adapt_rule(data, data.images[0], None)[0].gains
+        return np.ones(data.n_bands) if gains is None else gains[: data.n_bands]
 
     def cover(self, X: Any) -> dict[Any, list[float]]:
         """Tabulate the share of each image that each class covers.
@@ -318,20 +326,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             A column for each of `classes_`, with a row for each image.
             ``pandas.DataFrame`` takes it as it is.
         """
-        check_is_fitted(self)
-
-        def count(image: Any) -> Any:
-            def count_tile(tile: Tile, result: Segmentation) -> np.ndarray:
-                return crop_result(tile, result).count_pixels()
-
-            data = open_for_estimator(self, image)
-            if data.layout == "table":
-                return sum(
-                    result.count_pixels() for result in self.__colorseg_segment__(data, False)
-                )
-            return sum(map_segmentation(count_tile, self, data))
-
-        return tabulate_shares(X, count, self.classes_[self.class_order_])
+        return tabulate_shares(self, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean intersection over union of the classes, over all labelled pixels.
@@ -350,22 +345,22 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         float
             From 0 to 1.
         """
-        pixels = read_pixels(self._read_fitted(X))
-        masks = (apply_names(mask, self.names) for mask in read_targets(y, pixels, self.names))
-        weights = read_weights(sample_weight, pixels)
-        return compute_mean_iou(
-            self.__colorseg_segment__(pixels, False),
-            masks,
-            weights,
-            self.classes_[self.class_order_],
-        )
+        return compute_mean_iou(self, X, y, sample_weight)
 
     def check_parameters(self) -> None:
         """Raise a ValueError if a parameter is wrong, without waiting for :meth:`fit`."""
         check_number("radius", self.radius, 0, MAX_RADIUS, integer=True)
         check_option("color_space", self.color_space, ("auto", *COLOR_SPACES))
         check_n_jobs(self.n_jobs)
-        check_names(self.names)
+        names = {} if self.names is None else self.names
+        if not (
+            isinstance(names, Mapping) and all(isinstance(n, str) and n for n in names.values())
+        ):
+            raise ParameterError(
+                ParameterName("names"),
+                " must be a dict from the masks' values to text that is not empty, as in "
+                f"{{0: 'soil', 255: 'plant'}}; got {brief(names)}.",
+            )
         check_flag("adapt_light", self.adapt_light)
         check_seed(self.random_state)
         if self.colors is not None and not (
@@ -379,36 +374,24 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                 f"{{'plant': 'green', 'soil': 'brown'}}; got {self.colors!r}.",
             )
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> Iterator[Segmentation]:
-        pixels = read_pixels(self._read_fitted(X))
-        for raster in pixels.rasters:
-            model, result, *_ = self.__colorseg_bind__(Pixels((raster,), pixels.layout), dithered)
-            yield result._replace(labels=label_raster(model, raster, self.n_jobs))
+    def __colorseg_bind__(
+        self, X: Any, purpose: Purpose, gains: Any = None
+    ) -> Iterator[BoundModel]:
+        data = self._read_fitted(X, allows_windows=True)
+        for image in iterate_images(data):
+            rule, warnings = self._adapt_rule(data, image, gains)
+            rule = rule.reorder(self.class_order_)
+            names = self.classes_[self.class_order_]
+            template = create_template(self, names, palette=rule.palette, warnings=warnings)
+            label: Any = LearnedRule.label_with_runner_ups if purpose == "measure" else label_raster
+            label_tile = partial(label, rule, n_jobs=self.n_jobs)
+            yield BoundModel(image, template, label_tile, rule.halo_width, self.n_jobs)
 
-    def __colorseg_bind__(self, image: Data, dithered: bool) -> BoundModel:
-        prototype, order = get_prototype(self._read_fitted(image, True)), self.class_order_
-        estimate = self._estimate_light(image)
-        rule = adapt_model_to_layout(self.rule_, image).reorder(order)
-        rule = replace(rule, gains=estimate.gains if estimate else None)
-        result = Segmentation(
-            prototype, np.empty(0), rule.palette, self.data_range_, self.classes_[order]
-        )
+    def _adapt_rule(
+        self, data: Pixels, image: ImageSource, gains: Any
+    ) -> tuple[LearnedRule, tuple[str, ...]]:
+        """Return the rule with the gains of one of the images, and that image's warnings."""
         warnings = describe_range_mismatch(image.data_range, self.data_range_)
-        warnings += estimate.warnings if estimate else ()
-        label_with_runner_ups = partial(_label_with_runner_ups, rule, self.n_jobs)
-        return BoundModel(
-            rule, result._replace(warnings=warnings), self.n_jobs, None, label_with_runner_ups
-        )
-
-    def _estimate_light(self, image: Data) -> LightEstimate | None:
-        if self.rule_.light is None or not self.adapt_light or image.layout == "table":
-            return None
-        raster = image.rasters[0] if isinstance(image, Pixels) else image.thumbnail
-        scale = self.data_range_.get_factor(image.data_range) / self.rule_.space.white
-        return self.rule_.light.estimate(raster.sample_grid(), scale)
-
-    def _adapt_to_each(self, data: Data, gains: Any) -> Iterator[tuple[LearnedRule, Data]]:
-        """Yield each image, after the rule with its gains."""
         if gains is not None:
             gains = np.asarray(gains, float)
             if gains.shape != (data.n_bands,) or not ((gains > 0) & (gains < 1e6)).all():
@@ -417,79 +400,62 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                     f" must be {data.n_bands} positive numbers, as estimate_gains gives; "
                     f"got {gains}.",
                 )
-        rasters = data.rasters if isinstance(data, Pixels) else [None]
-        for image in (data if r is None else Pixels((r,), data.layout) for r in rasters):
-            estimate = self._estimate_light(image) if gains is None else None
-            rule = adapt_model_to_layout(self.rule_, image)
-            yield replace(rule, gains=estimate.gains if estimate else gains), image
+        elif self.rule_.light and self.adapt_light and data.layout != "table":
+            scale = self.data_range_.get_factor(image.data_range) / self.rule_.space.white
+            gains, light_warnings = self.rule_.light.estimate(image.sample_grid(), scale)
+            warnings += light_warnings
+        return replace(adapt_model_to_layout(self.rule_, data), gains=gains), warnings
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
 
-    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Data:
+    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Pixels:
         return super()._read_fitted(add_file_options(self, X), allows_windows)
 
     def _get_space(self) -> WorkingSpace:
         return self.rule_.space
 
 
-def _label_with_runner_ups(
-    rule: LearnedRule, n_jobs: int | None, raster: Raster
-) -> tuple[np.ndarray, np.ndarray]:
-    labels, runner_ups = np.empty(raster.shape, np.int32), np.empty(raster.shape, np.uint16)
-    source, strips = rule.space.create_source(raster, rule.gains), split_into_strips(rule, raster)
-    map_on_threads(
-        lambda rows: rule.classify(
-            source, raster.shape, rows, labels[rows], runner_ups=runner_ups[rows]
-        ),
-        strips,
-        n_jobs,
-    )
-    return labels, runner_ups
-
-
 def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) -> dict[Any, float]:
     """Implement :func:`model_selection.leave_one_image_out`."""
-    model, data = clone(classifier), read_input(X)
+    if not isinstance(classifier, PixelClassifier):  # A frozen one would be fitted in place.
+        raise TypeError(f"classifier must be a PixelClassifier; got a {type(classifier).__name__}.")
+    model = clone(classifier)
     model.check_parameters()
-    assert isinstance(data, Pixels)
-    input_spec, parts = model._gather_examples(data, y, None, model.names)
-    model.n_features_in_ = get_prototype(data).n_channels
-    chosen = np.linspace(0, len(parts) - 1, min(len(parts), max_count)).round()
-    overlaps: Counter[Any] = Counter()
-    sizes: Counter[Any] = Counter()
-    for index, mask in enumerate(read_targets(y, data, model.names)):
+    data = read_input(X)
+    masks = model._read_targets(y, data, invert_names(model))
+    input_spec, parts = model._gather_examples(data, masks)
+    model.n_features_in_ = data.prototype.n_channels
+    classes = to_keys(masks[0].classes)
+    confusion = np.zeros((len(classes),) * 2)
+    for index in np.linspace(0, len(parts) - 1, min(len(parts), max_count)).round().astype(int):
         rest = parts[:index] + parts[index + 1 :]
-        if index not in chosen or len({key for part in rest for key in part.by_label}) < 2:
-            continue
-        model._train_model(input_spec, rest, model.names)
-        (result,) = model.__colorseg_segment__(Pixels((data.rasters[index],), "image"), False)
-        truth, found = apply_names(mask, model.names), to_keys(model.classes_[model.class_order_])
-        table = count_overlaps(truth, result.labels.ravel(), len(found))
-        sizes.update(dict(zip(found, table.sum(axis=0).tolist(), strict=True)))
-        for name, row in zip(to_keys(truth.classes), table.tolist(), strict=True):
-            sizes[name] += sum(row)
-            overlaps[name] += row[found.index(name)] if name in found else 0
-    return {name: overlaps[name] / (size - overlaps[name]) for name, size in sizes.items() if size}
+        if len(set().union(*rest) - {-1}) > 1:
+            model._train_model(input_spec, rest, masks[0].classes)
+            result = segment_image(model, Pixels((data.images[index],), "image"))
+            labels = remap_labels(result.labels, list(map(classes.index, result.classes)))
+            confusion += count_confusion(masks[index], labels, len(classes))
+    pairs = zip(classes, compute_ious(confusion).diagonal().tolist(), strict=True)
+    return {name: iou for name, iou in pairs if not np.isnan(iou)}
 
 
-def fit_to_names(
-    model: PixelClassifier, images: Sequence[Any], read: Callable[[Any], Data]
-) -> PixelClassifier:
+def fit_to_names[Model: PixelClassifier](
+    model: Model, images: Sequence[Any], read: Callable[[Any], Pixels]
+) -> Model:
     """Fit `model` by its `colors`. `read` opens each image that is needed."""
     model.check_parameters()
     assert model.colors
     images = [image if isinstance(image, str | os.PathLike) else read(image) for image in images]
 
-    def read_once(image: Any) -> Data:
+    def read_once(image: Any) -> Pixels:
         return read(image) if isinstance(image, str | os.PathLike) else image
 
     references = NameReferences.parse(model.colors)
-    rasters, masks = make_training_set(images, read_once, references, model.n_jobs)
-    data, names = Pixels(tuple(rasters), "collection"), dict(enumerate(model.colors))
-    input_spec, parts = model._gather_examples(data, masks, None, names)
-    model._train_model(input_spec, parts, names)
-    model._record_input(images, data)
-    return model
+    rasters, labels = make_training_set(images, read_once, references, model.n_jobs)
+    data = Pixels(rasters, "collection")
+    names = np.array(list(model.colors))[:, None]
+    masks = merge_masks([Mask(Runs.from_codes(codes), names) for codes in labels])
+    model._train_model(*model._gather_examples(data, masks), masks[0].classes)
+    return model._record_input(images, data)

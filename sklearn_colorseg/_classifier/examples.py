@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._base.summary import InputSpec
-from .._input.class_names import Names, apply_names
-from .._input.masks import Mask, encode_mask, to_keys
 from .._input.raster import Raster
 from .._input.sampling import MERGED_TABLE_ROWS, Sample, SamplingTask, draw_rows, join, subsample
+from .._masks.mask import Mask
+from .._numeric.labels import count_labels
 from ..histogram import ring_weights
 
 MAX_LABELS = 256
@@ -23,75 +23,65 @@ _N_EXAMPLES, _MIN_EXAMPLES = 4096, 64
 _N_PATTERNS = 64
 
 
-class Examples(NamedTuple):
-    """Each draw is a pixel and then its neighbours. Its first weight is the whole draw's."""
+type Examples = dict[int, Sample]
+"""The draws of each code of the masks, -1 included. A draw is a pixel and then its neighbours,
+and its first weight is the whole draw's."""
 
-    by_label: dict[Any, Sample]
-    unknown: Sample | None
-    dtypes: set[np.dtype]
-    """Those of the masks that label anything."""
-    values_by_mask: set[frozenset[Any]]
-    """What each mask or chunk holds, before it is named."""
 
-    def compute_digest(self) -> bytes:
-        """Return a key that sorts the examples of several images in one order."""
-        samples = [self.by_label[key] for key in sorted(self.by_label, key=str)]
-        return hashlib.sha256(b"".join(part.colors[:64].tobytes() for part in samples)).digest()
+def compute_digest(classes: list[Any], examples: Examples) -> bytes:
+    """Return a key that sorts the examples of several images in one order."""
+    codes = sorted(examples.keys() - {-1}, key=lambda code: str(classes[code]))
+    return hashlib.sha256(b"".join(examples[c].colors[:64].tobytes() for c in codes)).digest()
 
 
 @dataclass(frozen=True)
 class ExampleSummarizer:
     input_spec: InputSpec
     radii: tuple[int, ...]
-    names: Names
     image_count: int
+    mask: Mask
 
     def summarize_task(self, task: SamplingTask) -> Examples:
-        raster, weights, share, rng, _, mask = task
-        mask = mask if isinstance(mask, Mask) else encode_mask(mask, raster.shape)
-        values, mask = frozenset(to_keys(mask.classes)), apply_names(mask, self.names)
-        _check_count(len(mask.classes))
-        codes = mask.codes if raster.valid is None else np.where(raster.is_masked, -2, mask.codes)
+        raster, weights, share, rng, _, tile = task
+        codes = self.mask.read(tile.rows, tile.columns).ravel()
+        present = np.flatnonzero(count_labels(codes, len(self.mask.values))).tolist()
+        codes = codes if raster.valid is None else np.where(raster.is_masked, -2, codes)
         # A label may lie in one image or chunk alone, so each gives more than its share.
-        count = max(
-            1,
-            int(
-                _get_quota(len(mask.classes))
-                * max(share / self.image_count, min(1 / 8, 8 / self.image_count))
-            ),
-        )
+        share = max(share / self.image_count, min(1 / 8, 8 / self.image_count))
+        count = max(1, int(_get_quota(len(present)) * share))
         count = max(count, MERGED_TABLE_ROWS) if self.input_spec.is_table else count
-        by_label = {}
-        for code, key in enumerate([None, *to_keys(mask.classes)], -1):
-            rows = raster.train_rows
-            rows = np.flatnonzero(codes == code) if rows is None else rows[codes[rows] == code]
-            rows, masses = draw_rows(replace(raster, train_rows=rows), weights, count, rng)
-            if len(rows) and key is not None and not self.input_spec.is_table:
+        examples = {}
+        for code in (-1, *present):
+            chosen = raster.train_rows
+            chosen = (
+                np.flatnonzero(codes == code) if chosen is None else chosen[codes[chosen] == code]
+            )
+            pixel_indices, masses = draw_rows(
+                replace(raster, train_rows=chosen), weights, count, rng
+            )
+            if len(pixel_indices):
                 # A short stroke is drawn again, with other neighbours and in another light.
-                times = max(count // len(rows), 1)
-                rows, masses = rows.repeat(times), masses.repeat(times) / times
-            if len(rows):
-                by_label[key] = self._take_examples(raster, rows, masses, rng)
-        unknown = by_label.pop(None, None)
-        return Examples(by_label, unknown, {mask.classes.dtype} if by_label else set(), {values})
+                is_repeated = code >= 0 and not self.input_spec.is_table
+                times = max(count // len(pixel_indices), 1) if is_repeated else 1
+                draws = pixel_indices.repeat(times), masses.repeat(times) / times
+                examples[code] = self._take_examples(raster, *draws, rng)
+        return examples
 
-    def merge_summaries(self, parts: Sequence[Examples], rng: np.random.Generator) -> Examples:
-        drawn: dict[Any, list[Sample]] = {}
-        for part in parts:
-            for key, sample in (*part.by_label.items(), (None, part.unknown)):
-                if sample is not None:
-                    drawn.setdefault(key, []).append(sample)
-        _check_count(n_labels := len(drawn.keys() - {None}))
-        limit = 3 * _get_quota(n_labels) // 2
-        by_label = {key: subsample(join(samples), limit, rng) for key, samples in drawn.items()}
-        dtypes = {dtype for part in parts for dtype in part.dtypes}
-        values = {values for part in parts for values in part.values_by_mask}
-        return Examples(by_label, by_label.pop(None, None), dtypes, values)
+    @staticmethod
+    def merge_summaries(parts: Sequence[Examples], rng: np.random.Generator) -> Examples:
+        # The order decides which random numbers each code gets.
+        codes = dict.fromkeys(c for part in parts for c in sorted(part, key=lambda code: code < 0))
+        limit = 3 * _get_quota(len(codes.keys() - {-1})) // 2
+        return {c: subsample(join([p[c] for p in parts if c in p]), limit, rng) for c in codes}
 
     def _take_examples(
-        self, raster: Raster, rows: np.ndarray, masses: np.ndarray, rng: np.random.Generator
+        self,
+        raster: Raster,
+        pixel_indices: np.ndarray,
+        masses: np.ndarray,
+        rng: np.random.Generator,
     ) -> Sample:
-        groups = append_neighbors(raster, rows, self.radii, rng)
+        groups = append_neighbors(raster, pixel_indices, self.radii, rng)
         weights = np.zeros(groups.shape, masses.dtype)
         weights[:, 0] = masses
         sample = Sample.from_raster(
@@ -100,7 +90,7 @@ class ExampleSummarizer:
         return sample.merge_duplicates() if self.input_spec.is_table else sample
 
 
-def _check_count(count: int) -> None:
+def check_label_count(count: int) -> None:
     if count > MAX_LABELS:
         raise ValueError(
             f"The masks hold {count} labels, and the most is {MAX_LABELS}. If they have soft "
@@ -114,15 +104,15 @@ def _get_quota(n_labels: int) -> int:
 
 
 def append_neighbors(
-    raster: Raster, rows: np.ndarray, radii: tuple[int, ...], rng: np.random.Generator
+    raster: Raster, pixel_indices: np.ndarray, radii: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
     """Follow each flat position by neighbours, as likely as each tent's weight for them."""
     if not radii:
-        return rows[:, None]
-    patterns = rng.integers(_N_PATTERNS, size=len(rows))
+        return pixel_indices[:, None]
+    patterns = rng.integers(_N_PATTERNS, size=len(pixel_indices))
     coordinates = []
     for center, steps, size in zip(
-        np.divmod(rows, raster.shape[1]), _make_patterns(radii), raster.shape, strict=True
+        np.divmod(pixel_indices, raster.shape[1]), _make_patterns(radii), raster.shape, strict=True
     ):
         center, steps = center.astype(np.int32)[:, None], steps[patterns]
         coordinate = center + steps
@@ -130,7 +120,7 @@ def append_neighbors(
         coordinates.append(np.clip(coordinate, 0, size - 1, out=coordinate))
     groups = coordinates[0] * np.intp(raster.shape[1]) + coordinates[1]
     if raster.valid is not None:
-        groups = np.where(raster.valid.take(groups), groups, rows[:, None])
+        groups = np.where(raster.valid.take(groups), groups, pixel_indices[:, None])
     return groups
 
 

@@ -86,7 +86,7 @@ class LightModel(NamedTuple):
         `scale` converts the colours to shares of white.
         """
         n_colors = self.means.shape[1]
-        # Steps of the golden ratio fall in with no row length.
+        # A golden-ratio stride does not alias with the image width.
         if len(colors) > 2 * _SAMPLE_SIZE:
             colors = colors[
                 np.intp(np.arange(2 * _SAMPLE_SIZE) * 0.6180339887498949 % 1 * len(colors))
@@ -139,9 +139,9 @@ class LightModel(NamedTuple):
             scores = np.log(totals).mean(axis=1) - ((shifts @ prior) * shifts).sum(axis=1) / 2
             inliers = 1 - np.exp(_OUTLIER_LOGIT) / totals
             masses = (shares @ (1 / totals)[..., None])[..., 0] / points.shape[1]
-            pulls = (masses @ means - inliers @ points.T / points.shape[1]) @ whitening
+            gradients = (masses @ means - inliers @ points.T / points.shape[1]) @ whitening
             curvatures = inliers.mean(axis=1)[:, None, None] * (whitening.T @ whitening) + prior
-            shifts = np.linalg.solve(curvatures, pulls[..., None])[..., 0]
+            shifts = np.linalg.solve(curvatures, gradients[..., None])[..., 0]
             weights = (1 - _SHARE_PRIOR) * masses @ pooling + _SHARE_PRIOR * self.weights
         return shifts, scores, 1 - inliers.mean(axis=1)
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from .._base.labeling import StripLabeler
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.jit import compiled, subroutine
@@ -15,7 +14,9 @@ from .._numeric.planes import (
     allocate_aligned,
     allocate_scratch,
 )
+from .._numeric.threads import map_on_threads
 from .._numeric.windows import Sweep, Windows, plan_sweeps, sweep_rows
+from .._prediction.strips import split_into_strips
 from .light import LightModel
 from .network import Network, find_affinities
 
@@ -61,20 +62,23 @@ class LearnedRule:
             weights=self.weights[order],
         )
 
-    def create_labeler(self, raster: Raster) -> StripLabeler:
+    def create_labeler(self, raster: Raster) -> partial[None]:
         return partial(self.classify, self.space.create_source(raster, self.gains), raster.shape)
 
-    def fill_probabilities(self, raster: Raster, rows: slice, out: np.ndarray) -> None:
-        """Fill `out` for some rows, with the classes along its last axis."""
-        labels = np.empty(out.shape[0] * out.shape[1], np.int32)
+    def score_classes(self, raster: Raster, rows: slice, labels: np.ndarray) -> np.ndarray:
+        """Write the labels of some rows, and return each class's unnormalised probabilities."""
         logits = np.empty((len(self.biases), len(labels)), np.float32)
-        self.classify(
-            self.space.create_source(raster, self.gains), raster.shape, rows, labels, logits
-        )
-        probabilities = np.exp(logits - logits.max(axis=0), out=logits)
-        probabilities /= np.where(labels < 0, np.nan, probabilities.sum(axis=0))
-        for label, plane in enumerate(probabilities):
-            out[..., label] = plane.reshape(out.shape[:2])
+        source = self.space.create_source(raster, self.gains)
+        self.classify(source, raster.shape, rows, labels, logits)
+        return np.exp(logits - logits.max(axis=0), out=logits)
+
+    def label_with_runner_ups(self, raster: Raster, n_jobs: int | None) -> tuple[np.ndarray, ...]:
+        labels = np.empty(raster.shape, np.int32)
+        others = np.empty(raster.shape, np.uint16)
+        classify = self.create_labeler(raster)
+        strips = split_into_strips(self, raster.shape)
+        map_on_threads(lambda r: classify(r, labels[r], runner_ups=others[r]), strips, n_jobs)
+        return labels, others
 
     def classify(
         self,
@@ -85,7 +89,7 @@ class LearnedRule:
         logits: np.ndarray = _NO_LOGITS,
         runner_ups: np.ndarray = _NO_RUNNER_UPS,
     ) -> None:
-        """Write the labels of some rows and, if they are given, their logits and their rivals."""
+        """Write the labels of some rows and, if they are given, their logits and runner-ups."""
         network, class_count = self.network, len(self.biases)
         scratch = (
             *allocate_scratch(source),

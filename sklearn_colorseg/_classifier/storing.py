@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._input.masks import to_keys
 from .._input.space import WorkingSpace
 from .._numeric.conversions import SPACES
+from .._numeric.labels import to_keys
 from .._numeric.ranges import DataRange
 from .estimator import PixelClassifier
 from .examples import MAX_LABELS
@@ -173,7 +173,7 @@ def _build_classifier(fields: dict[str, Any]) -> PixelClassifier:
         radii,
         _read_numbers(fields, "biases", (n_classes,)),
         _read_numbers(fields, "weights", (n_classes, n_windows, network.n_rows)),
-        fields["light"] and _read_light(fields["light"], space.n_colors),
+        None if fields["light"] is None else _read_light(fields["light"], space.n_colors),
     )
     rule, span, white = classifier.rule_, space.data_range.span, space.data_range.white
     if fields["version"] == 1:
@@ -201,6 +201,7 @@ def _read_light(fields: dict[str, Any], n_colors: int) -> LightModel:
         _read_numbers(fields, key, shape, np.float64) for key, shape in shapes.items()
     )
     _require(n_colors and weights.min() > 0, "a light component has no weight")
+    _require(max(np.abs(means).max(), np.abs(whitening).max()) < 1e6, "light is out of range")
     groups = _read_numbers(fields, "groups", (count,), np.intp)
     return LightModel(means, whitening, weights, groups, float(fields["clipped_share"]))
 

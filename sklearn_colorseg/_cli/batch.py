@@ -44,7 +44,7 @@ class Batch:
         self.plan.check()
         self.writer = Writer(self.plan)
         for path, error in self.plan.errors.items():
-            self.fail(path, error)
+            self.record_error(path, error)
 
     @property
     def pending(self) -> list[Path]:
@@ -66,19 +66,19 @@ class Batch:
         worker_count = 1 if is_serial else min(thread_count, len(sources))
         results: dict[Path, Result] = {}
 
-        def attempt(source: Path) -> None:
+        def process_file(source: Path) -> None:
             try:
                 with parallel_config(n_jobs=thread_count):
                     results[source] = action(source)
             except USER_ERRORS as error:
-                self.fail(source, error)
+                self.record_error(source, error)
             print_progress(title, next(counter), len(sources))
 
         with ThreadPoolExecutor(worker_count or 1) as pool:
-            list((pool.map if worker_count > 1 else map)(attempt, sources))
+            list((pool.map if worker_count > 1 else map)(process_file, sources))
         return {source: results[source] for source in sources if source in results}
 
-    def fail(self, source: Path, error: Exception) -> None:
+    def record_error(self, source: Path, error: Exception) -> None:
         self.errors[source] = message = describe_error(error, get_flags(self.args.command))
         print_message(message if str(source) in message else f"{source}: {message}")
         self._has_blocked_output |= isinstance(error, ExistsError)

@@ -37,7 +37,7 @@ class _CoverRun:
         options = ("zones", "region", "pixel_size", "ignore", "ignore_value", "min_size", "split")
         self.meter = measure.CoverMeter(
             model,
-            mask_names=group_names(args.mask_name) or None,
+            mask_names=group_names(args.mask_name, "--mask-name") or None,
             **{name: getattr(args, name) for name in options},
         )
         self.batch = Batch(args, [args.output, args.overlays])

@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
@@ -93,4 +94,6 @@ def print_library_log(prints_compilation: bool) -> Iterator[None]:
             logging.getLogger(name).setLevel(level)
         logging.getLogger("sklearn_colorseg").addHandler(handler)
         stack.callback(logging.getLogger("sklearn_colorseg").removeHandler, handler)
+        stack.enter_context(warnings.catch_warnings(action="default", category=UserWarning))
+        warnings.showwarning = lambda message, *_, **__: print_message(str(message))
         yield

@@ -73,7 +73,7 @@ class _MirrorRun(QuantizeRun):
             try:
                 modes[target] = self._create_directory(target, source)
             except USER_ERRORS as error:
-                self.batch.fail(source, error)
+                self.batch.record_error(source, error)
         results = self.batch.map_files("quantize", lambda path: self.convert(path, shared))
         for target, mode in reversed(modes.items()):
             _set_mode(target, mode)

@@ -168,23 +168,28 @@ def _check_train_options(args: argparse.Namespace) -> None:
     (_check_color_names if args.from_names else group_names)(args.name)
 
 
-def group_names(pairs: list[tuple[str, list[str]]] | None) -> dict[str, list[Any]]:
-    """Return the numbers and CSS colours of each name, in the order given."""
+def group_names(
+    pairs: list[tuple[str, list[str]]] | None, flag: str = "--name"
+) -> dict[str, list[Any]]:
+    """Return the numbers, CSS colours and labels of each name, in the order given."""
     names: dict[str, list[Any]] = {}
-    owners: dict[object, str] = {}
+    name_by_key: dict[object, str] = {}
     for name, texts in pairs or ():
         for text in texts:
-            key = int(text) if text.isdecimal() else _read_color(name, text)
-            if owners.setdefault(key, name) != name:
-                raise ValueError(f"--name gives {text} to both {owners[key]} and {name}.")
-            names.setdefault(name, []).append(key if text.isdecimal() else text)
+            value = int(text) if text.isdecimal() else text
+            if (other := name_by_key.setdefault(_parse_color(text) or value, name)) != name:
+                raise ValueError(f"{flag} gives {text} to both {other} and {name}.")
+            names.setdefault(name, []).append(value)
     return names
 
 
 def _check_color_names(pairs: list[tuple[str, list[str]]] | None) -> None:
     for name, texts in pairs or ():
-        for text in texts:
-            _read_color(name, text)
+        for text in (text for text in texts if not _parse_color(text)):
+            raise ValueError(
+                f"--name {name}: {text!r} is not a colour. Give a CSS name such as green, "
+                "or '#3a7d2c' or 'rgb(58, 125, 44)'."
+            )
     if len(group_names(pairs)) < 2:
         raise ValueError(
             "Name the background too, as in --name plant=green --name soil=brown, "
@@ -300,11 +305,8 @@ def _read_name(text: str) -> tuple[str, list[str]]:
     return name.strip(), read_list(colors)
 
 
-def _read_color(name: str, text: str) -> tuple[int, ...]:
+def _parse_color(text: str) -> tuple[int, ...] | None:
     with suppress(ValueError):
-        if max(color := ImageColor.getrgb(text)[:3]) <= 255:
-            return color
-    raise ValueError(
-        f"--name {name}: {text!r} is not a colour. Give a CSS name such as green, "
-        "or '#3a7d2c' or 'rgb(58, 125, 44)'."
-    )
+        color = ImageColor.getrgb(text)[:3]
+        return color if max(color) <= 255 else None
+    return None

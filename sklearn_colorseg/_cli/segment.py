@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from .. import HierarchicalHistogramClusterer, HilbertSampler, LocalFeatures, Pixels, io
+from .. import HierarchicalHistogramClusterer, HilbertSampler, LocalFeatures, io
 from . import parameters
 from .batch import Batch
 from .messages import print_columns, print_line
@@ -108,7 +108,7 @@ class SegmentRun:
             return None
         labels = None
         model = shared or self.create_model(source, image)
-        if shared is None and isinstance(image, Pixels):
+        if shared is None and not image.is_tiled:
             labels = getattr(_fit(model, image, "fit"), "labels_", None)
         elif shared is None:  # partial_fit reads a mosaic once, where fit would also count it.
             _fit(model, image, "partial_fit")
@@ -122,7 +122,8 @@ class SegmentRun:
             if (image := self.open_image(path)) is None:
                 return
             data_range = image.data_range
-            if data_range.source == "inferred":  # partial_fit would take it for a further tile.
+            # partial_fit would take floats to 1 and to 255 for tiles of one image.
+            if data_range.source == "inferred" and data_range.dtype.kind != "u":
                 file = self.batch.get_file(path, self.as_rgb)
                 image = io.open_image(replace(file, data_range=data_range.white))
             kind = image.n_bands, "" if data_range.span else f" of {data_range.dtype} measurements"
@@ -137,14 +138,14 @@ class SegmentRun:
         best = max(models, key=lambda kind: (len(models[kind][1]), kind == (3, "")), default=None)
         for kind, (_, paths) in models.items():
             for path in paths if best and kind != best else ():
-                found, expected = (
+                actual, expected = (
                     f"{n} band{'s' * (n > 1)}{text}" for n, text in (kind, best or kind)
                 )
                 message = (
-                    f"it has {found}, but the shared model has {expected}. "
+                    f"it has {actual}, but the shared model has {expected}. "
                     "Run it by itself, or choose --bands that all files have."
                 )
-                self.batch.fail(path, ValueError(message))
+                self.batch.record_error(path, ValueError(message))
         return models[best][0] if best else None
 
     def _compute_digest(self, shared: Pipeline | None) -> str:

@@ -31,9 +31,9 @@ def run(args: argparse.Namespace) -> int:
         masks = io.read_named_masks(
             list(pairs.values()), names, strokes=bool(args.strokes), ignore_value=args.ignore_value
         )
-        if len(found := set(masks.names.values())) < 2:
+        if len(classes := sorted(set(masks.names.values()))) < 2:
             raise ValueError(
-                f"The masks show only {found.pop() if found else 'unpainted pixels'}. "
+                f"The masks show only {classes[0] if classes else 'unpainted pixels'}. "
                 "Paint and name the background too."
             )
         classifier.set_params(names=masks.names).fit(files, masks)
@@ -76,7 +76,7 @@ def _check_images(batch: Batch) -> list[io.ImageFile]:
     as_rgb = set(counts.values()) == {1, 3}
     for usual, _ in Counter(counts.values()).most_common(1):
         for path in (path for path in counts if counts[path] != usual and not as_rgb):
-            batch.fail(
+            batch.record_error(
                 path, ValueError(f"its number of bands is {counts[path]}, where most have {usual}.")
             )
     if batch.errors:

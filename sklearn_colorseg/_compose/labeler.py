@@ -1,28 +1,31 @@
 """Map clusters to labels, using masks or reference colours."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.measuring import compute_mean_iou, tabulate_shares
-from .._base.segmenter import Segmentation, get_final_step, segment
 from .._input.colors import parse_reference_colors
-from .._input.inputs import read_files, read_pixels, read_weights, require_images, split_images
-from .._input.masks import (
-    Mask,
-    count_overlaps,
-    find_class_indices,
-    labels_to_mask,
-    merge_mask_classes,
-    read_masks,
-    to_keys,
-)
-from .._input.pixels import restore_layout
-from .._numeric.labels import count_labels
+from .._input.inputs import read_files, read_input, read_pixels, require_images
+from .._masks.classes import merge_masks
+from .._masks.inputs import read_masks
+from .._masks.mask import Mask
+from .._numeric.labels import remap_labels, to_keys
 from .._numeric.ranges import round_to
+from .._prediction.binding import (
+    BoundModel,
+    Purpose,
+    Segmentation,
+    bind_model,
+    create_template,
+    get_final_step,
+    segment,
+)
+from .._prediction.outputs import compute_mean_iou, count_confusion, predict_masks, tabulate_shares
 from .per_image import PerImage
 from .reference_colors import ReferenceColors
 
@@ -105,15 +108,15 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         X = read_files(X)
         pixels = read_pixels(X)
         require_images(pixels, "MaskLabeler")
-        self._data_range = self.data_range_ = pixels.data_range
-        masks = list(read_masks(y, pixels)) if self.colors is None else []
+        self.data_range_ = pixels.data_range
+        masks = merge_masks(read_masks(y, pixels)) if self.colors is None else []
         self.__dict__.pop("classes_", None)  # A failed refit must leave the labeler unfitted.
         self.estimator_ = clone(self.estimator).fit(X, None)
         self._cluster_to_label: np.ndarray | None = None
         if self.colors is None:
             self._fit_from_masks(segment(self.estimator_, X), masks)
         else:
-            self._fit_from_colors(self.colors, pixels.rasters[0].n_colors)
+            self._fit_from_colors(self.colors, pixels.n_bands)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -130,11 +133,7 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
             Values from `classes_`. An image with masked pixels gives a masked array.
         """
         X = read_files(X)
-        masks = [
-            labels_to_mask(result.labels, self.classes_[label_indices])
-            for result, label_indices in self._segment_and_map_labels(X)
-        ]
-        return restore_layout(masks, read_pixels(X))
+        return predict_masks(bind_model(self, X), read_input(X))
 
     def fit_predict(self, X: Any, y: Any = None) -> Any:
         """Fit to the images, and return their masks.
@@ -168,14 +167,7 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
             A column for each of `classes_`, with a row for each image.
             ``pandas.DataFrame`` takes it as it is.
         """
-
-        def count_label_pixels(image: Any) -> np.ndarray:
-            ((result, label_indices),) = self._segment_and_map_labels(image)
-            counts = count_labels(result.labels.ravel(), len(label_indices))
-            return np.bincount(label_indices, counts, len(self.classes_))
-
-        check_is_fitted(self, "classes_")
-        return tabulate_shares(split_images(X)[0], count_label_pixels, self.classes_)
+        return tabulate_shares(self, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean intersection over union of the labels, over all pixels.
@@ -194,29 +186,25 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         float
             From 0 to 1.
         """
-        X = read_files(X)
-        results = self.__colorseg_segment__(X, dithered=False)
-        pixels = read_pixels(X)
-        weights = read_weights(sample_weight, pixels)
-        return compute_mean_iou(results, read_masks(y, pixels), weights, self.classes_)
+        return compute_mean_iou(self, X, y, sample_weight)
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> list[Segmentation]:
-        results = []
-        for (raster, labels, *_), label_indices in self._segment_and_map_labels(X):
-            pixel_labels = np.append(label_indices, -1).astype(np.int32)[labels]
-            results.append(
-                Segmentation(raster, pixel_labels, self.palette_, self._data_range, self.classes_)
-            )
-        return results
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
+        check_is_fitted(self, "classes_")
+        for bound in bind_model(self.estimator_, X):
+            labels = self._cluster_to_label
+            if labels is None:
+                labels = self._references.match_labels(self._convert_palette(bound.template))
+            template = create_template(self, self.classes_, warnings=bound.template.warnings)
+            label_tile = partial(_label_clusters, bound.label_tile, labels)
+            yield replace(bound, template=template, label_tile=label_tile, takes_known_labels=False)
 
     def _fit_from_masks(self, results: list[Segmentation], masks: list[Mask]) -> None:
-        classes = merge_mask_classes(masks)
-        votes = []
-        for (_, labels, palette, *_), mask in zip(results, masks, strict=True):
-            votes.append(np.zeros((len(palette), len(classes))))
-            overlap = count_overlaps(mask, labels.ravel(), len(palette))
-            votes[-1][:, find_class_indices(classes, mask)] = overlap.T
-        is_shared = not isinstance(get_final_step(self.estimator_)[0], PerImage)
+        classes = masks[0].classes
+        votes = [
+            count_confusion(mask, result.labels, len(result.palette)).T
+            for result, mask in zip(results, masks, strict=True)
+        ]
+        is_shared = not isinstance(get_final_step(self.estimator_), PerImage)
         palettes = list(map(self._convert_palette, results[:1] if is_shared else results))
         vote_counts = np.sum(votes, axis=0) if is_shared else np.concatenate(votes)
         has_votes = vote_counts.any(axis=1)
@@ -229,7 +217,7 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         self._references = ReferenceColors.from_measured(
             np.concatenate(palettes)[has_votes],
             vote_counts.argmax(axis=1)[has_votes],
-            self._data_range,
+            self.data_range_,
         )
         if is_shared:
             self._cluster_to_label = np.where(
@@ -237,32 +225,22 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
             )
 
     def _fit_from_colors(self, colors: Any, n_colors: int) -> None:
-        references, label_indices = parse_reference_colors(colors, n_colors, self._data_range)
+        references, label_indices = parse_reference_colors(colors, n_colors, self.data_range_)
         self.classes_ = np.array(list(colors))
         self._references = ReferenceColors.from_approximate(
-            references, label_indices, self._data_range
+            references, label_indices, self.data_range_
         )
         self.palette_ = references[np.unique(label_indices, return_index=True)[1]]
 
     def _convert_palette(self, result: Segmentation) -> np.ndarray:
         """Return the palette in the fit's range. Under PerImage, each image has its own."""
         return round_to(
-            result.palette * self._data_range.get_factor(result.data_range), self._data_range.dtype
+            result.palette * self.data_range_.get_factor(result.data_range), self.data_range_.dtype
         )
 
-    def _segment_and_map_labels(self, X: Any) -> list[tuple[Segmentation, np.ndarray]]:
-        """Return each image's segmentation, and the index in `classes_` of each of its clusters."""
-        check_is_fitted(self, "classes_")
-        cluster_to_label = self._cluster_to_label
-        return [
-            (
-                result,
-                self._references.match_labels(self._convert_palette(result))
-                if cluster_to_label is None
-                else cluster_to_label,
-            )
-            for result in segment(self.estimator_, X)
-        ]
+
+def _label_clusters(label_tile: Any, labels: np.ndarray, raster: Any) -> np.ndarray:
+    return remap_labels(label_tile(raster), labels)
 
 
 def _check_labels_are_predicted(vote_counts: np.ndarray, classes: np.ndarray) -> None:

@@ -14,9 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.segmenter import Segmentation, segment_image
 from .._input.inputs import read_files, read_one_image, split_images
-from .._input.pixels import Layout, Pixels, join_results
+from .._input.pixels import Layout, join_results
+from .._prediction.binding import BoundModel, Purpose, segment_image
 from .._validation import check_n_jobs
 from .routing import RoutingMixin, estimator_has
 
@@ -198,8 +198,9 @@ class PerImage(RoutingMixin, MetaEstimatorMixin, BaseEstimator):
         """
         return self
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> list[Segmentation]:
-        return self._call_per_image(X, partial(segment_image, dithered=dithered))[0]
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterable[BoundModel]:
+        results = self._call_per_image(X, partial(segment_image, purpose=purpose))[0]
+        return map(BoundModel.from_result, results)
 
     def _fit(self, X: Any, method: _Method, params: _Params) -> tuple[list[Any], Layout]:
         if is_classifier(self.estimator):
@@ -255,7 +256,7 @@ def _fit_image(
     estimator: Any, image: Any, params: _Params, method: _Method
 ) -> tuple[bytes, Any, Any]:
     image, model = read_files(image), clone(estimator)
-    image_hash = _hash_image(read_one_image(image))
+    image_hash = _hash_image(image)
     if "sample_weight" in params and not get_config()["enable_metadata_routing"]:
         params, step, prefix = dict(params), model, ""
         while isinstance(step, Pipeline):  # Weights are for the last step, which clusters.
@@ -268,7 +269,7 @@ def _call_on_image(
     estimator: Any, models_by_hash: dict[bytes, Any], image: Any, params: _Params, method: _Method
 ) -> Any:
     image = read_files(image)
-    model = models_by_hash.get(_hash_image(read_one_image(image)))
+    model = models_by_hash.get(_hash_image(image))
     if model is None and not params:
         return _fit_and_call(clone(estimator), image, {}, method)
     return _call_method(
@@ -292,8 +293,8 @@ def _call_method(model: Any, image: Any, params: _Params, method: _Method) -> An
     return None if method is None else getattr(model, method)(image, **params)
 
 
-def _hash_image(pixels: Pixels) -> bytes:
-    raster = pixels.rasters[0]
+def _hash_image(image: Any) -> bytes:
+    raster = read_one_image(image)
     digest = hashlib.sha256(
         repr((raster.data.shape, raster.data_range, raster.n_channels)).encode()
     )

@@ -1,6 +1,6 @@
 """Run any scikit-learn estimator on pixels, keeping the images' layout."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,14 +13,14 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from .._base.output import OutputMixin, PixelTransformerMixin
-from .._base.segmenter import Segmentation, check_labels, get_final_step, get_palette
-from .._input.frames import is_data_frame
-from .._input.inputs import read_pixels, read_weights
-from .._input.masks import labels_to_mask
-from .._input.pixels import Pixels, replace_rasters, restore_layout
+from .._input.data_arrays import is_data_frame
+from .._input.inputs import expand_paths, read_pixels, read_weights
+from .._input.pixels import Pixels, iterate_images, restore_layout, transform_images
 from .._input.raster import Raster
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import round_to
+from .._prediction.binding import BoundModel, Purpose, check_labels, create_template, get_final_step
+from .._prediction.outputs import predict_masks
 from .._validation import check_number
 from .routing import RoutingMixin, estimator_has
 from .training import RowSelection, select_labeled_rows, subsample_rows
@@ -116,8 +116,10 @@ class PerPixel(
         pixels, params = read_pixels(X), self._route_params("fit", sample_weight, params)
         rows = [raster.get_training_rows() for raster in pixels.rasters]
         selection, size = RowSelection(rows), self.sample_size
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
         if is_classifier(self.estimator) or (y is not None and _requires_targets(self.estimator)):
-            selection = select_labeled_rows(y, pixels, rows)
+            classes = getattr(self.estimator, "classes_", None) if is_frozen else None
+            selection = select_labeled_rows(y, pixels, rows, classes)
         if size == "auto":
             size = None if selection.classes is None else _CLASSIFIER_SAMPLE_SIZE
             if hasattr(self.estimator, "fit_predict") and not hasattr(self.estimator, "predict"):
@@ -125,16 +127,21 @@ class PerPixel(
         selection = subsample_rows(selection, int(size)) if size else selection
 
         self._check_channels(X, pixels.shape[1], reset=True)
-        self._data_range, self._classes = pixels.data_range, selection.classes
-        self.data_range_ = self._data_range
+        self.data_range_ = pixels.data_range
+        self._classes = selection.classes
+        # KMeans predicts only in the dtype that it was fitted in.
+        centers = (
+            getattr(get_final_step(self.estimator), "cluster_centers_", None) if is_frozen else None
+        )
+        self._dtype = getattr(centers, "dtype", np.result_type(self.data_range_.dtype, np.float32))
         table, params = self._gather_rows(pixels, selection, params)
         self.estimator_ = self.estimator
-        if not isinstance(self.estimator, FrozenEstimator):
+        if not is_frozen:
             self.estimator_ = clone(self.estimator).fit(table, *selection.get_targets(), **params)
         if hasattr(self, "predict"):
             pairs = zip(pixels.rasters, selection.rows, strict=True)
             colors = np.concatenate(
-                [r.take(kept).convert_colors(self._data_range) for r, kept in pairs]
+                [r.take(kept).convert_colors(self.data_range_) for r, kept in pairs]
             )
             self._fit_palette(table, colors, selection, params.get("sample_weight"))
         return self
@@ -155,10 +162,7 @@ class PerPixel(
             values from `classes_`, in a masked array if any pixel is masked.
         """
         pixels = self._read_fitted(X)
-        results = [self._predict_raster(raster) for raster in pixels.rasters]
-        if self._classes is not None:
-            results = [labels_to_mask(labels, self._classes) for labels in results]
-        return restore_layout(results, pixels)
+        return predict_masks(self.__colorseg_bind__(pixels, "predict"), pixels)
 
     @available_if(estimator_has("predict_proba"))
     def predict_proba(self, X: Any) -> Any:
@@ -202,7 +206,7 @@ class PerPixel(
         ndarray or list of ndarray
             The same as :meth:`predict`.
         """
-        return self.fit(X, y, sample_weight, **params).predict(X)
+        return self.fit(X := expand_paths(X), y, sample_weight, **params).predict(X)
 
     @available_if(estimator_has("score"))
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **params: Any) -> float:
@@ -249,18 +253,9 @@ class PerPixel(
         names = self._get_input_names(input_features)
         return np.asarray(self.estimator_.get_feature_names_out(names))
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> list[Segmentation]:
-        palette, rasters = get_palette(self), self._read_fitted(X).rasters
-        return [
-            Segmentation(
-                r,
-                check_labels(self, self._predict_raster(r), palette),
-                palette,
-                self._data_range,
-                self._classes,
-            )
-            for r in rasters
-        ]
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
+        for image in iterate_images(self._read_fitted(X, allows_windows=True)):
+            yield BoundModel(image, create_template(self, self._classes), self._predict_raster)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -289,7 +284,8 @@ class PerPixel(
                 return labels
             return np.searchsorted(self._classes, np.ravel(labels))
 
-        return self._apply_to_valid_rows(predict, raster, np.int32(-1)).reshape(raster.shape)
+        labels = self._apply_to_valid_rows(predict, raster, np.int32(-1))
+        return check_labels(labels, self.palette_).reshape(raster.shape)
 
     def _fit_palette(
         self,
@@ -314,16 +310,13 @@ class PerPixel(
         labels, weights = labels[kept], None if weights is None else weights[kept]
         self.counts_ = np.bincount(labels, weights, self.n_clusters_)
         means = compute_mean_colors(colors[kept], labels, weights, self.n_clusters_)
-        self.palette_ = round_to(means, self._data_range.dtype)
-
-    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Pixels:
-        return read_pixels(super()._read_fitted(X))
+        self.palette_ = round_to(means, self.data_range_.dtype)
 
     def _to_table(self, raster: Raster) -> np.ndarray:
         """Return a float table in the fitted data range. Unsigned integers could underflow."""
         table = np.asarray(Pixels((raster,), "table"))
-        table = table.astype(np.result_type(self._data_range.dtype, np.float32), copy=False)
-        factor = self._data_range.get_factor(raster.data_range) if raster.uses_colors else 1
+        table = table.astype(self._dtype, copy=False)
+        factor = self.data_range_.get_factor(raster.data_range) if raster.uses_colors else 1
         return table if factor == 1 else table * factor
 
     def _apply_to_valid_rows(
@@ -343,7 +336,7 @@ class PerPixel(
         return result
 
     def _transform(self, X: Any) -> Any:
-        pixels = self._read_fitted(X)
+        pixels = self._read_fitted(X, allows_windows=isinstance(X, Pixels))
         is_plain_table = pixels.layout == "table" and not isinstance(X, Pixels)
         if is_plain_table and pixels.rasters[0].valid is None:
             result = self.estimator_.transform(self._to_table(pixels.rasters[0]))
@@ -359,10 +352,10 @@ class PerPixel(
                 )
             return replace(raster, features=np.ascontiguousarray(values.T), uses_colors=False)
 
-        return replace_rasters(transform_raster, pixels)
+        return transform_images(transform_raster, pixels, halo_width=0)
 
     def _fit_transform(self, X: Any, y: Any, **params: Any) -> Any:
-        return self.fit(X, y, **params)._transform(X)
+        return self.fit(X := expand_paths(X), y, **params)._transform(X)
 
 
 def _requires_targets(estimator: Any) -> bool:
@@ -373,7 +366,7 @@ def _requires_targets(estimator: Any) -> bool:
 
 def _count_classes(clusterer: Any, labels: np.ndarray) -> int:
     """Count the classes that a clusterer can predict, even those that no training pixel has."""
-    clusterer = get_final_step(clusterer)[0]
+    clusterer = get_final_step(clusterer)
     labels = getattr(clusterer, "subcluster_labels_", labels)
     centers = getattr(clusterer, "cluster_centers_", getattr(clusterer, "means_", ()))
     return max(int(labels.max(initial=-1)) + 1, len(centers))

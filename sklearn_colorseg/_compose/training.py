@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._input.masks import find_class_indices, merge_mask_classes, read_masks
 from .._input.pixels import Pixels
 from .._input.sampling import find_golden_stride
+from .._masks.classes import label_truth, merge_masks
+from .._masks.inputs import read_masks
+from .._numeric.labels import to_keys
 
 _MIN_CLASS_SHARE = 0.01
 
@@ -30,24 +32,18 @@ def select_labeled_rows(
     y: Any, pixels: Pixels, rows: list[np.ndarray], classes: np.ndarray | None = None
 ) -> RowSelection:
     """Select those of `rows` that the masks `y` label."""
-    if y is None:
-        raise ValueError("A classifier needs masks, as in fit(images, masks), but y is None.")
-    masks = list(read_masks(y, pixels, is_training=True))
-    label_values = merge_mask_classes(masks) if classes is None else classes
-    rows = [kept[mask.codes[kept] >= 0] for mask, kept in zip(masks, rows, strict=True)]
-    codes = [
-        find_class_indices(label_values, m)[m.codes[kept]]
-        for m, kept in zip(masks, rows, strict=True)
-    ]
-    is_present = np.bincount(np.concatenate(codes), minlength=len(label_values)) > 0
-    if not is_present.any():
+    keys = [] if classes is None else to_keys(classes)
+    masks = read_masks(y, pixels, is_training=True, has_minus_one=-1 in keys)
+    masks = [label_truth(mask, keys, ()) for mask in masks] if keys else merge_masks(masks)
+    codes = [mask.codes.take(indices) for mask, indices in zip(masks, rows, strict=True)]
+    rows = [indices[part >= 0] for indices, part in zip(rows, codes, strict=True)]
+    codes = [part[part >= 0] for part in codes]
+    if not len(present := np.unique(np.concatenate(codes))):
         raise ValueError("The masks label no pixel: all of them are masked or unknown.")
     if classes is None:  # Drop labels that occur only on masked pixels.
-        label_values, codes = (
-            label_values[is_present],
-            [(np.cumsum(is_present) - 1)[part] for part in codes],
-        )
-    return RowSelection(rows, tuple(codes), label_values)
+        classes = masks[0].classes[present]
+        codes = [np.searchsorted(present, part) for part in codes]
+    return RowSelection(rows, tuple(codes), classes)
 
 
 def subsample_rows(selection: RowSelection, size: int) -> RowSelection:

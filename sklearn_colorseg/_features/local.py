@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._input.inputs import require_images
-from .._input.pixels import Pixels, replace_rasters
+from .._input.pixels import Pixels, transform_images
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.ranges import RANGE_ADVICE
@@ -126,14 +126,15 @@ class LocalFeatures(PixelStep):
         for feature in self._get_features():
             if feature != "hue_saturation":
                 require_images(pixels, f"The feature {feature!r}")
-            elif pixels.rasters[0].n_colors != 3:
+            elif pixels.n_bands != 3:
                 raise ValueError(
                     "The feature 'hue_saturation' needs RGB colours, but X has "
-                    f"{pixels.rasters[0].n_colors} channels."
+                    f"{pixels.n_bands} channels."
                 )
 
     def _record_input(self, pixels: Pixels) -> None:
-        raster = pixels.rasters[0]
+        self._data_range = pixels.data_range
+        raster = pixels.rasters[0] if any(map(callable, self._get_features())) else pixels.prototype
         self._n_colors, self._uses_colors = raster.n_colors, raster.uses_colors
         self._column_counts = [
             len(_compute_custom_feature(feature, raster)) if callable(feature) else raster.n_colors
@@ -141,13 +142,25 @@ class LocalFeatures(PixelStep):
         ]
 
     def _transform_pixels(self, pixels: Pixels) -> Pixels:
-        return replace_rasters(self._add_features, pixels) if self._get_features() else pixels
+        features = self._get_features()
+        # A function may look anywhere, and the entropy of measurements spans the image's values.
+        is_local = not any(
+            callable(f) or (f == "entropy" and not pixels.data_range.span) for f in features
+        )
+        halo_width = int(self.size) // 2 if is_local else None
+        return transform_images(self._add_features, pixels, halo_width) if features else pixels
 
     def _add_features(self, raster: Raster) -> Raster:
+        fitted_range = getattr(self, "_data_range", raster.data_range)
+        shared = (
+            replace(raster, data_range=fitted_range)
+            if fitted_range.is_shared_with(raster.data_range)
+            else raster
+        )
         blocks = [
             _compute_custom_feature(feature, raster)
             if callable(feature)
-            else _compute_builtin_feature(feature, raster, int(self.size), self.n_jobs)
+            else _compute_builtin_feature(feature, shared, int(self.size), self.n_jobs)
             for feature in self._get_features()
         ]
         for block in blocks:
@@ -172,8 +185,7 @@ def _compute_builtin_feature(
             f"The feature 'hue_saturation' needs colours from 0 to white. {RANGE_ADVICE}"
         )
     space = WorkingSpace.from_raw_channels(raster, data_range)
-    extent = (0.0, data_range.span) if data_range.span else raster.extent
-    assert extent is not None
+    extent = (0.0, data_range.span) if data_range.span else raster.extent or (0.0, 1.0)
     extent = extent if extent[1] > extent[0] else (extent[0], extent[0] + abs(extent[0]))
     result = np.empty((raster.n_colors, height, width), np.float32)
     halo_width = size // 2 if feature in WINDOW_FEATURES else 0

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .._input.inputs import require_images
-from .._input.pixels import Pixels, replace_rasters
+from .._input.pixels import Pixels, transform_images
 from .._input.raster import Raster
 from .._validation import check_number
 from ..hilbert import MAX_ORDER, hilbert_sample
@@ -48,7 +48,7 @@ class HilbertSampler(PixelStep):
         require_images(pixels, "Hilbert sampling")
 
     def _transform_pixels(self, pixels: Pixels) -> Pixels:
-        return replace_rasters(self._sample_raster, pixels)
+        return transform_images(self._sample_raster, pixels)
 
     def _sample_raster(self, raster: Raster) -> Raster:
         return replace(raster, train_rows=hilbert_sample(raster.shape, self.order, raster.valid))

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from .._base.output import PixelTransformerMixin
-from .._input.inputs import read_pixels
+from .._input.inputs import read_input
 from .._input.pixels import Pixels
 
 
@@ -65,7 +65,7 @@ class PixelStep(PixelTransformerMixin, BaseEstimator):
 
     def _read_input(self, X: Any, reset: bool) -> Pixels:
         self.check_parameters()
-        pixels = read_pixels(X)
+        pixels = read_input(X, allows_windows=isinstance(X, Pixels))
         self._check_input_supported(pixels)
         self._check_channels(X, pixels.shape[1], reset)
         if reset:

@@ -13,7 +13,7 @@ from PIL import Image
 from .._validation import check_number
 from .georeference import Georeference
 
-type ImageSource = str | os.PathLike[str] | Image.Image
+type PathOrImage = str | os.PathLike[str] | Image.Image
 
 DEFAULT_MAX_PIXELS = 1_000_000_000
 MAX_PIXELS_ENV_VAR = "COLORSEG_MAX_PIXELS"

@@ -124,7 +124,7 @@ def find_images(directory: str | os.PathLike[str], *, recursive: bool = False) -
     list of pathlib.Path
         In sorted order. :func:`list_directory` can also leave out this package's results.
     """
-    return _get_complete_paths(list_directory(directory, select="images", recursive=recursive))
+    return get_complete_paths(list_directory(directory, select="images", recursive=recursive))
 
 
 def find_photographs(directory: str | os.PathLike[str]) -> list[Path]:
@@ -132,10 +132,10 @@ def find_photographs(directory: str | os.PathLike[str]) -> list[Path]:
     listing = list_directory(directory)
     if names := [path.name for path, reason in listing.skipped.items() if reason == EARLIER_OUTPUT]:
         _logger.warning("Skipped in %s, %s: %s", directory, EARLIER_OUTPUT, ", ".join(names))
-    return _get_complete_paths(listing)
+    return get_complete_paths(listing)
 
 
-def _get_complete_paths(listing: Listing) -> list[Path]:
+def get_complete_paths(listing: Listing) -> list[Path]:
     if listing.errors:
         raise next(iter(listing.errors.values()))
     return listing.paths

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageColor
 
 from .._numeric.ranges import DataRange
+from .._numeric.rows import drop_repeated_rows
 from .decoding import decode
 from .indexed import to_rgba8
 from .text import add_software
@@ -27,9 +28,7 @@ _COMMENT = re.compile(r";|//|#(\s|$)")
 def load_palette(path: Path) -> np.ndarray:
     """Return a file's colours in order, as 8-bit RGB, or RGBA if any needs it."""
     if path.suffix.lower() in Image.registered_extensions():
-        colors = _read_image_colors(path)
-        codes = np.ascontiguousarray(colors).view(np.uint32)
-        colors = colors[np.sort(np.unique(codes, return_index=True)[1])]
+        colors = drop_repeated_rows(_read_image_colors(path))
     else:
         # Invalid UTF-8 is harmless in colour names, which are ignored.
         text = path.read_text("utf-8-sig", errors="replace")

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.labeling import StripLabeler
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.jit import compiled
 from .._numeric.moments import compute_norms, transform
 from .._numeric.threads import map_on_threads, split_rows
+from .._prediction.strips import StripLabeler
 from ..histogram import CompactHistogram, PeakTree
 from .binning import Grid, compute_kernel_moments, quantize_strip
 

@@ -1,19 +1,24 @@
 """The clusterer as a scikit-learn estimator."""
 
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 
 from .._base.clusterer import ColorClusterer
-from .._base.labeling import EmptyModel, Model, label_images, paint_images
-from .._base.probabilities import compute_probabilities
-from .._base.summary import InputSpec, summarize
-from .._input.inputs import read_pixels, read_weights
-from .._input.pixels import Data, Pixels, restore_layout
+from .._base.summary import InputSpec
+from .._input.inputs import Weights, read_pixels, read_weights
+from .._input.pixels import Pixels, restore_layout
 from .._input.space import COLOR_SPACES
 from .._numeric.nearest import find_nearest_centers
 from .._numeric.threads import single_threaded_blas
+from .._prediction.binding import segment
+from .._prediction.strips import (
+    EmptyModel,
+    LabelingResult,
+    Model,
+    adapt_model_to_layout,
+    compute_probabilities,
+)
 from .._validation import check_flag, check_n_jobs, check_number, check_option
 from ..histogram._neighborhood import MAX_RADIUS, NEIGHBORHOODS
 from .hierarchy import Hierarchy
@@ -187,41 +192,6 @@ class HierarchicalHistogramClusterer(ColorClusterer):
         }
         return cls(**(paper_parameters | overrides))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.check_parameters()
-        data = self._read_fit_input(X, sample_weight)
-        input_spec, weights = (
-            InputSpec.from_data(data, self.color_space),
-            read_weights(sample_weight, data),
-        )
-        rng = np.random.default_rng(0)
-        summary = summarize(self._create_summarizer(input_spec), data, weights, rng, self.n_jobs)
-        summary.check_has_weight(weights)
-        self._reset(X, data)
-        rule, mode_bins = self._train(summary, data if isinstance(data, Pixels) else None)
-        pin_source = summary if self.n_clusters else None
-        labeled = label_and_sort_classes(
-            rule, data, weights, self.compute_labels, pin_source, self.n_jobs
-        )
-        self._relabel_nodes(mode_bins, rule, labeled.model)
-        return self._set_fitted_attributes(summary, rng, labeled, data)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.check_parameters()
-        data, input_spec = self._read_partial_fit_input(X, sample_weight)
-        previous_summary, weights = (
-            getattr(self, "_summary", None),
-            read_weights(sample_weight, data),
-        )
-        rng = deepcopy(self._rng) if previous_summary else np.random.default_rng(0)
-        summary = summarize(
-            self._create_summarizer(input_spec), data, weights, rng, self.n_jobs, previous_summary
-        )
-        rule, mode_bins = self._train(summary, None)
-        labeled = sort_classes_by_summary(rule, summary, bool(self.n_clusters), self.n_jobs)
-        self._relabel_nodes(mode_bins, rule, labeled.model)
-        return self._set_fitted_attributes(summary, rng, labeled, data)
-
     def predict_proba(self, X: Any) -> Any:
         """Give every pixel its membership of each class: 1 minus ``θ ds + (1 - θ) dc``.
 
@@ -238,8 +208,10 @@ class HierarchicalHistogramClusterer(ColorClusterer):
         ndarray or list of ndarray
             The classes are along the last axis, in float32. Masked pixels get NaN.
         """
-        data = self._read_fitted(X)
-        return restore_layout(compute_probabilities(self._model, data, self.n_jobs), data)
+        data = self._read_and_warn(X)
+        model = adapt_model_to_layout(self._model, data)
+        results = [compute_probabilities(model, image, self.n_jobs) for image in data.images]
+        return restore_layout(results, data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Score the segmentation of `X` without ground truth.
@@ -263,12 +235,12 @@ class HierarchicalHistogramClusterer(ColorClusterer):
             Higher is better.
         """
         pixels = read_pixels(self._read_fitted(X))
-        scores = []
-        for raster, weights in zip(
-            pixels.rasters, read_weights(sample_weight, pixels), strict=True
-        ):
-            (labels,) = label_images(self._model, Pixels((raster,), pixels.layout), self.n_jobs)
-            scores.append(score_labels(raster, labels, weights, pixels.layout == "table"))
+        scores = [
+            score_labels(result.raster, result.labels, weights, pixels.layout == "table")
+            for result, weights in zip(
+                segment(self, pixels), read_weights(sample_weight, pixels), strict=True
+            )
+        ]
         return float(np.mean([score for score in scores if score is not None] or 0))
 
     def check_parameters(self) -> None:
@@ -299,13 +271,34 @@ class HierarchicalHistogramClusterer(ColorClusterer):
             )
         return float(self.spatial_weight)
 
-    def _create_summarizer(self, input_spec: InputSpec) -> HistogramSummarizer:
+    def _create_summarizer(self, input_spec: InputSpec, previous: Any) -> HistogramSummarizer:
         bin_width = None if self.bin_width == "auto" else float(self.bin_width)
         needs_patches = (
             bool(self._resolve_spatial_weight(input_spec.is_table)) and self.decision == "color"
         )
         n_clusters = None if self.n_clusters is None else int(self.n_clusters)
         return HistogramSummarizer(input_spec, n_clusters, bin_width, needs_patches)
+
+    def _learn(
+        self,
+        summary: HistogramSummary,
+        rng: np.random.Generator,
+        data: Pixels,
+        weights: Weights | None,
+    ) -> LabelingResult:
+        rule, mode_bins = self._train(summary, None if weights is None or data.is_tiled else data)
+        if weights is None:
+            labeled = sort_classes_by_summary(rule, summary, bool(self.n_clusters), self.n_jobs)
+        else:
+            pin_source = summary if self.n_clusters else None
+            labeled = label_and_sort_classes(
+                rule, data, weights, self.compute_labels, pin_source, self.n_jobs
+            )
+        if mode_bins:  # The peak kernels and the leaves get their classes once those are sorted.
+            self.kernel_labels_ = mode_bins.compute_labels(labeled.model)
+            label_map = find_nearest_centers(rule.centers, labeled.model.centers)
+            self.leaf_labels_: np.ndarray = label_map[self.leaf_labels_]
+        return labeled
 
     def _train(
         self, summary: HistogramSummary, all_pixels: Pixels | None
@@ -351,22 +344,8 @@ class HierarchicalHistogramClusterer(ColorClusterer):
         self.spatial_weight_ = theta
         return rule, ModeBins.from_peaks(peaks, self.kernels_, points.smooth)
 
-    def _relabel_nodes(self, mode_bins: ModeBins | None, rule: Model, sorted_rule: Model) -> None:
-        """Give the peak kernels and the leaves their classes, after those were sorted."""
-        if mode_bins:
-            self.kernel_labels_ = mode_bins.compute_labels(sorted_rule)
-            label_map = find_nearest_centers(rule.centers, sorted_rule.centers)
-            self.leaf_labels_ = label_map[self.leaf_labels_]
-
-    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Data:
+    def _read_fitted(self, X: Any, allows_windows: bool = False) -> Pixels:
         data = super()._read_fitted(X, allows_windows)
         if self._model.halo_width:
             self._resolve_spatial_weight(data.layout == "table")  # Raises if θ > 0 for a table.
         return data
-
-    def _transform(self, X: Any) -> Any:
-        return paint_images(self._model, self._read_fitted(X), self.n_jobs)
-
-    def _fit_transform(self, X: Any, y: Any, **params: Any) -> Any:
-        data, labels = self._read_and_fit(X, **params)
-        return paint_images(self._model, data, self.n_jobs, labels)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.labeling import LabelingResult, Model, label_and_count, renumber_labels
 from .._base.summary import Summary
 from .._input.inputs import Weights
-from .._input.pixels import Data
+from .._input.pixels import Pixels
 from .._numeric.labels import count_labels
 from .._numeric.moments import compute_norms, transform
+from .._prediction.strips import LabelingResult, Model, label_and_count, renumber_labels
 from .color_rule import ColorRule
 from .paper import Peaks
 from .pixel_rule import PixelRule
@@ -47,7 +47,7 @@ class ModeBins(NamedTuple):
 
 def label_and_sort_classes(
     rule: Model,
-    data: Data,
+    data: Pixels,
     weights: Weights,
     keeps_labels: bool,
     pin_source: Summary | None,

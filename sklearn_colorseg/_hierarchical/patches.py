@@ -24,15 +24,17 @@ class Patches:
     @classmethod
     def from_raster(cls, raster: Raster, rng: np.random.Generator) -> Patches:
         height, width = raster.shape
-        corners = [
-            (top, left)
+        if max(height, width) <= _PATCH_SIDE:  # The caller may reuse its array for the next tile.
+            raster = replace(raster, data=raster.data.copy(), train_rows=None)
+        slices = [
+            np.s_[top : top + _PATCH_SIDE, left : left + _PATCH_SIDE]
             for top in range(0, height, _PATCH_SIDE)
             for left in range(0, width, _PATCH_SIDE)
         ]
-        keys = rng.random(len(corners))
+        keys = rng.random(len(slices))
         selected = np.argsort(keys)[: 4 * _MAX_PIXELS // _PATCH_SIDE**2]
         return cls((), ()) + cls(
-            tuple(keys[selected]), tuple(_crop_patch(raster, *corners[i]) for i in selected)
+            tuple(keys[selected]), tuple(raster.crop(slices[i]) for i in selected)
         )
 
     def __add__(self, other: Patches) -> Patches:
@@ -40,14 +42,3 @@ class Patches:
         order = np.argsort(keys)
         order = order[np.cumsum([rasters[i].size for i in order]) <= _MAX_PIXELS]
         return Patches(tuple(keys[i] for i in order), tuple(rasters[i] for i in order))
-
-
-def _crop_patch(raster: Raster, top: int, left: int) -> Raster:
-    rows, columns = np.ogrid[
-        top : min(top + _PATCH_SIDE, raster.shape[0]),
-        left : min(left + _PATCH_SIDE, raster.shape[1]),
-    ]
-    indices = rows * raster.shape[1] + columns
-    table = raster.take(indices.ravel())
-    valid = None if table.valid is None else table.valid.reshape(indices.shape)
-    return replace(table, data=table.data.reshape(*indices.shape, -1), valid=valid)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._base.labeling import StripLabeler, look_up_labels
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.moments import compute_norms, transform
+from .._prediction.strips import StripLabeler, look_up_labels
 from .gaussians import PINNED_ENERGY, Gaussians
 from .voting import label_rows
 
@@ -44,22 +44,18 @@ class PixelRule:
 
         return label_strip
 
-    def fill_probabilities(self, raster: Raster, rows: slice, out: np.ndarray) -> None:
-        """Fill `out` with 1 minus each class's distance, normalised, along its last axis."""
-        labels = np.empty(out[..., 0].size, np.int32)
+    def score_classes(self, raster: Raster, rows: slice, labels: np.ndarray) -> np.ndarray:
+        """Write the labels of some rows, and return 1 minus each class's distance to each pixel."""
         distances = np.empty((len(self.classes.means), len(labels)), np.float32)
-        source, window = (
-            self.space.create_source(raster),
-            (self.spatial_weight, self.radius, self.neighborhood),
-        )
+        window = self.spatial_weight, self.radius, self.neighborhood
+        source = self.space.create_source(raster)
         label_rows(source, raster.shape, rows, self.classes, *window, labels, distances)
-        scores = (1 - distances).clip(1e-12)
-        scores /= np.where(labels < 0, np.nan, scores.sum(axis=0))
-        out[:] = 0
-        for label, plane in enumerate(scores):
-            out[..., label if self.label_map is None else self.label_map[label]] += plane.reshape(
-                out.shape[:2]
-            )
+        scores = np.full((len(self.palette), len(labels)), 1e-12, np.float32)
+        # Classes that share a label take their best score, as `predict` does.
+        for index, plane in enumerate(1 - distances):
+            best = scores[index if self.label_map is None else self.label_map[index]]
+            np.maximum(best, plane, out=best)
+        return scores
 
     def drop_neighbors(self) -> PixelRule:
         return replace(self, spatial_weight=0.0)

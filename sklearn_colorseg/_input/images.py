@@ -16,6 +16,7 @@ from .._numeric.threads import map_on_threads, split_rows
 from .raster import ImageMetadata, Raster, get_compiled_dtype, is_alpha_at_least
 
 Alpha = bool | Literal["auto"]
+MAX_WEIGHT = 1e30
 
 
 def is_file_or_pillow(image: Any) -> bool:
@@ -128,6 +129,19 @@ def check_mask_shape(mask: Any, image_shape: tuple[int, ...]) -> None:
             f"The mask has shape {np.shape(mask)}, but the image is {image_shape[:2]}. "
             "Give one value for each pixel, True where it is excluded."
         )
+
+
+def check_weights(weights: np.ndarray) -> np.ndarray:
+    weights = np.asarray(weights, dtype=np.float64).ravel()
+    low, high = weights.min(), weights.max()
+    if not (low >= 0 and high < np.inf):
+        raise ValueError(f"sample_weight must be finite and not negative; got {low:g} to {high:g}.")
+    if high > MAX_WEIGHT:
+        raise ValueError(
+            f"sample_weight must be at most {MAX_WEIGHT:g}; got {high:g}. Divide it by its maximum."
+        )
+    # Weights below 1 / MAX_WEIGHT become 0, because dividing by their sum would overflow.
+    return weights if low >= 1 / MAX_WEIGHT else np.where(weights < 1 / MAX_WEIGHT, 0, weights)
 
 
 def _combine_masks(image: Any, mask: Any, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -1,8 +1,9 @@
 """Detect the layout of an input, validate it and read it."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
@@ -16,96 +17,103 @@ from .._files.image import (
     get_source_name,
     prefix_errors_with_name,
 )
+from .._files.listing import find_photographs
 from .._numeric.ranges import DataRange
-from .chunked import ChunkedImage, is_dask_array
-from .files import FileRasters, get_descriptors
-from .frames import find_band_dimension, is_data_array, is_data_frame, is_grey, move_bands_last
-from .images import is_file_or_pillow, read_array, read_decoded, read_raster
-from .pixels import Data, Layout, Pixels, read_data_array, split_flat
+from .chunked import is_dask_array
+from .data_arrays import find_band_dimension, is_data_array, is_data_frame, is_grey, move_bands_last
+from .files import read_collection
+from .images import check_weights, is_file_or_pillow, read_array, read_decoded
+from .pixels import Layout, Pixels, read_image, split_flat
 from .raster import ImageMetadata, Raster, get_compiled_dtype
-from .tiled import TiledImage, WindowedImage, read_corner_if_large
+from .tiled import WindowedImage, read_corner_if_large
 
 MAX_WINDOWED_PIXELS = 1000 * DEFAULT_MAX_PIXELS
 MAX_IMPLICIT_CHANNELS = 32
-MAX_WEIGHT = 1e30
 
 Weights = Sequence[np.ndarray | None]
 """Flat weights for each raster, or None where all pixels have equal weight."""
 
 
-def open_file(source: Any, n_jobs: int | None = None, allows_frames: bool = False) -> Data:
+def open_file(source: Any, n_jobs: int | None = None, allows_frames: bool = False) -> Pixels:
     """Read a file into memory or, if it is large and supports windowed reads, only its header."""
     file = as_image_file(source)
     reader, name = open_reader(file), get_source_name(file)
     if allows_frames and not file.bands and (animation := read_animation(file, reader)):
         has_alpha, metadata = animation.frames.shape[3] == 4, ImageMetadata(name, animation.info)
         frames = [read_array(f, None, has_alpha, file.data_range) for f in animation.frames]
-        stack = _join_rasters([replace(frame, metadata=metadata) for frame in frames], "stack")
+        stack = _join_images([replace(frame, metadata=metadata) for frame in frames], "stack")
         return replace(stack, timing=animation.timing)
     with prefix_errors_with_name(file):
         check_pixel_count(reader.shape, file.max_pixels, MAX_WINDOWED_PIXELS)
     if corner := read_corner_if_large(reader, file, is_mask=False):
-        return WindowedImage(reader, file, corner)
+        return Pixels((WindowedImage(reader, file, corner),), "image")
     decoded = read_full_image(reader, file, False, n_jobs)
     return Pixels((read_decoded(decoded, name, n_jobs=n_jobs),), "image")
 
 
-def read_input(X: Any, n_jobs: int | None = None, allows_windows: bool = False) -> Data:
-    """Read a table, an image, a stack, a collection or a chunked image."""
-    if isinstance(X, ChunkedImage) or (allows_windows and isinstance(X, TiledImage)):
-        return X
-    if allows_windows and is_file_or_pillow(X):
-        return open_file(X, n_jobs)
-    if is_dask_array(X):
-        _check_last_axis(X.shape)
-        if X.ndim != 3:
-            raise ValueError(f"A dask array must be one image of shape (h, w, c); got {X.shape}.")
-        return ChunkedImage(X)
-    if _is_data_array_image(X):
-        return _read_data_array_image(X, n_jobs)
+def read_input(X: Any, n_jobs: int | None = None, allows_windows: bool = False) -> Pixels:
+    """Read a table, an image, a stack or a collection. A dask array stays lazy."""
+    X = expand_paths(X)
+    X = open_file(X, n_jobs) if is_file_or_pillow(X) else X
+    if isinstance(X, Pixels):
+        is_loaded = allows_windows or not X.is_tiled
+        return X if is_loaded else replace(X, images=(X.images[0].prefetch(n_jobs),))
     if is_collection(X):
-        rasters = FileRasters(X, lambda image: read_one_image(image, n_jobs).rasters[0])
-        return _join_rasters(rasters.to_tuple_if_cached(), "collection")
-    return read_pixels(X, n_jobs)
+        return _join_images(read_collection(X, lambda x: read_one_image(x, n_jobs)), "collection")
+    if is_data_array(X) and X.ndim == 4 and len(X):
+        dimension = move_bands_last(X).dims[0]
+        images = [read_one_image(image, n_jobs) for image in X.transpose(dimension, ...)]
+        return replace(_join_images(images, "stack"), stack_dimension=dimension)
+    if is_data_array(X) and (is_grey(X) or (X.ndim == 3 and find_band_dimension(X))):
+        return read_image(X, n_jobs=n_jobs)
+    if is_data_frame(X) or hasattr(X, "toarray"):
+        return _read_table(X)
+    X = X if is_dask_array(X) or (is_data_array(X) and X.ndim == 3) else np.asanyarray(X)
+    if X.shape == (0,):
+        raise ValueError("X is empty: it holds no image and no pixel.")
+    _check_last_axis(X.shape)
+    if X.ndim == 3:
+        return read_image(X, n_jobs=n_jobs)
+    if is_dask_array(X):
+        raise ValueError(f"A dask array must be one image of shape (h, w, c); got {X.shape}.")
+    if X.ndim < 3:
+        return _read_table(X)
+    if X.ndim > 4 or not len(X):
+        raise ValueError(
+            f"An array of shape {X.shape} is empty or has too many axes. Give a "
+            "table (n, c), an image (h, w, c) or a stack (n, h, w, c)."
+        )
+    return _join_images([read_one_image(image, n_jobs) for image in X], "stack")
 
 
 def read_pixels(X: Any, n_jobs: int | None = None) -> Pixels:
-    """Read any input that is in memory or in files."""
-    if isinstance(X, Pixels):
-        return X
-    if isinstance(X, WindowedImage):
-        return Pixels((X.load(n_jobs),), "image")
-    if isinstance(X, ChunkedImage) or is_dask_array(X.data if is_data_array(X) else X):
+    """Read any input into memory, for code that passes over it several times."""
+    pixels = read_input(read_files(X), n_jobs)
+    return replace(pixels, images=tuple(pixels.rasters))
+
+
+def read_one_image(image: Any, n_jobs: int | None = None) -> Raster:
+    pixels = read_input(image, n_jobs)
+    if pixels.layout != "image":
         raise ValueError(
-            "A dask array must be a single image, for fit, predict, transform or cover of "
-            "SOFMQuantizer, HierarchicalHistogramClusterer or PixelClassifier. Call .compute() "
-            "first."
+            f"Each item of a list must be one image; got a {pixels.layout} of shape "
+            f"{np.shape(image)}. Give a grey image as image[..., None]."
         )
-    if is_file_or_pillow(X):
-        return Pixels((read_raster(X, n_jobs=n_jobs),), "image")
-    if is_collection(X):
-        return _join_rasters(_read_rasters(X, n_jobs), "collection")
-    if _is_data_array_image(X):
-        return cast(Pixels, _read_data_array_image(X, n_jobs))
-    if is_data_array(X) and X.ndim == 4 and len(X):
-        stack_dimension = move_bands_last(X).dims[0]
-        rasters = _read_rasters(X.transpose(stack_dimension, ...), n_jobs)
-        return replace(_join_rasters(rasters, "stack"), stack_dimension=stack_dimension)
-    if not is_data_frame(X) and not hasattr(X, "toarray"):
-        X = np.asanyarray(X)
-        if X.shape == (0,):
-            raise ValueError("X is empty: it holds no image and no pixel.")
-        _check_last_axis(X.shape)
-        if X.ndim == 3:
-            return Pixels((read_raster(X, n_jobs=n_jobs),), "image")
-        if X.ndim == 4 and len(X):
-            return _join_rasters(_read_rasters(X, n_jobs), "stack")
-        if X.ndim >= 4:
-            raise ValueError(
-                f"An array of shape {X.shape} is empty or has too many axes. Give a "
-                "table (n, c), an image (h, w, c) or a stack (n, h, w, c)."
-            )
-    return _read_table(X)
+    return pixels.images[0].load(n_jobs)
+
+
+def is_directory(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) and os.path.isdir(value)
+
+
+def expand_paths(X: Any) -> Any:
+    """List the photographs of a directory, or the items of an iterable that is no array."""
+    if is_directory(X):
+        if not (paths := find_photographs(X)):
+            raise ValueError(f"The directory {X} holds no image files.")
+        return paths
+    is_array = isinstance(X, str | bytes | list | tuple) or hasattr(X, "shape")
+    return X if is_array or not isinstance(X, Iterable) else list(X)
 
 
 def read_files(X: Any) -> Any:
@@ -113,28 +121,22 @@ def read_files(X: Any) -> Any:
 
     Arrays stay as they are, because a user's own pipeline step may expect them.
     """
-    if is_collection(X):
+    if is_collection(X := expand_paths(X)):
         return [read_files(image) for image in X]
-    return read_pixels(X) if is_file_or_pillow(X) or isinstance(X, WindowedImage) else X
-
-
-def list_images(X: Any) -> list[Any]:
-    """List the images of a stack or a collection. Any other input is one image, left unread."""
-    is_stack = (
-        X.layout in ("stack", "collection") if isinstance(X, Pixels) else getattr(X, "ndim", 0) == 4
-    )
-    return split_images(X)[0] if is_stack or is_collection(X) else [X]
+    return read_input(X) if is_file_or_pillow(X) or isinstance(X, Pixels) else X
 
 
 def split_images(X: Any) -> tuple[list[Any], Layout]:
     """List the images of an input, without reading those that are still files."""
-    if is_collection(X):
+    if is_collection(X := expand_paths(X)):
         return list(X), "collection"
-    pixels = read_pixels(X)
+    if is_file_or_pillow(X):
+        return [X], "image"
+    pixels = read_input(X, allows_windows=True)
     require_images(pixels, "Working image by image")
     if isinstance(X, np.ndarray):
         return list(X) if pixels.layout == "stack" else [X], pixels.layout
-    return [Pixels((raster,), "image") for raster in pixels.rasters], pixels.layout
+    return [Pixels((image,), "image") for image in pixels.images], pixels.layout
 
 
 def require_images(pixels: Pixels, operation: str) -> None:
@@ -166,28 +168,18 @@ def _split_weights(values: Any, pixels: Pixels) -> list[np.ndarray]:
     return [part.ravel() for part in parts]
 
 
-def read_weights(sample_weight: Any, pixels: Data) -> Weights:
-    if isinstance(pixels, TiledImage):  # These are checked chunk by chunk.
-        return [sample_weight]
+def read_weights(sample_weight: Any, pixels: Pixels) -> Weights:
     if sample_weight is None:
-        return [None] * len(pixels.rasters)
+        return [None] * len(pixels.images)
+    if pixels.is_tiled:  # These stay lazy, and are checked tile by tile.
+        if np.shape(sample_weight) != (shape := pixels.images[0].shape):
+            raise ValueError(
+                f"sample_weight must have the shape {shape}; got {np.shape(sample_weight)}."
+            )
+        return [sample_weight if is_dask_array(sample_weight) else np.asarray(sample_weight)]
     if np.isscalar(sample_weight):
         sample_weight = np.full(len(pixels), sample_weight)
-    parts = _split_weights(sample_weight, pixels)
-    return [check_weights(part) for part in parts]
-
-
-def check_weights(weights: np.ndarray) -> np.ndarray:
-    weights = np.asarray(weights, dtype=np.float64).ravel()
-    low, high = weights.min(), weights.max()
-    if not (low >= 0 and high < np.inf):
-        raise ValueError(f"sample_weight must be finite and not negative; got {low:g} to {high:g}.")
-    if high > MAX_WEIGHT:
-        raise ValueError(
-            f"sample_weight must be at most {MAX_WEIGHT:g}; got {high:g}. Divide it by its maximum."
-        )
-    # Weights below 1 / MAX_WEIGHT become 0, because dividing by their sum would overflow.
-    return weights if low >= 1 / MAX_WEIGHT else np.where(weights < 1 / MAX_WEIGHT, 0, weights)
+    return [check_weights(part) for part in _split_weights(sample_weight, pixels)]
 
 
 def is_collection(X: Any) -> bool:
@@ -201,49 +193,22 @@ def is_collection(X: Any) -> bool:
     elif getattr(X, "ndim", 0) != 1 or X.dtype.kind not in "OU":
         return False
     first = next(iter(X), None)
-    return (
-        is_file_or_pillow(first)
-        or isinstance(first, Pixels | TiledImage)
-        or getattr(first, "ndim", 0) >= 2
-    )
+    return is_file_or_pillow(first) or isinstance(first, Pixels) or getattr(first, "ndim", 0) >= 2
 
 
-def read_one_image(image: Any, n_jobs: int | None = None) -> Pixels:
-    pixels = read_pixels(image, n_jobs)
-    if pixels.layout != "image":
-        raise ValueError(
-            f"Each item of a list must be one image; got a {pixels.layout} of shape "
-            f"{np.shape(image)}. Give a grey image as image[..., None]."
-        )
-    return pixels
-
-
-def _read_rasters(images: Any, n_jobs: int | None) -> tuple[Raster, ...]:
-    return tuple(read_one_image(image, n_jobs).rasters[0] for image in images)
-
-
-def _is_data_array_image(X: Any) -> bool:
-    return is_data_array(X) and (X.ndim == 3 or is_grey(X))
-
-
-def _read_data_array_image(X: Any, n_jobs: int | None) -> Data:
-    if X.ndim == 3 and find_band_dimension(X) is None:
-        _check_last_axis(X.shape)
-    return read_data_array(X, None, "auto", n_jobs=n_jobs)
-
-
-def _join_rasters(rasters: Sequence[Raster], layout: Layout) -> Pixels:
-    for index, (_, _, raster) in enumerate(get_descriptors(rasters)):
-        if (raster.n_colors, raster.n_channels) != (rasters[0].n_colors, rasters[0].n_channels):
+def _join_images(images: Sequence[Any], layout: Layout) -> Pixels:
+    first = images[0].prototype
+    for index, raster in enumerate(image.prototype for image in images):
+        if (raster.n_colors, raster.n_channels) != (first.n_colors, first.n_channels):
             raise ValueError(
                 f"Image {index} has {raster.n_channels} channels, but image 0 has "
-                f"{rasters[0].n_channels}. Images that share a model need the same "
+                f"{first.n_channels}. Images that share a model need the same "
                 "channels: convert them, or fit each on its own with PerImage."
             )
     if layout == "stack":  # All frames of a stack share one data range, even dark ones.
-        data_range = DataRange.combine([raster.data_range for raster in rasters])
-        rasters = tuple(replace(raster, data_range=data_range) for raster in rasters)
-    return Pixels(rasters, layout)
+        data_range = DataRange.combine([raster.data_range for raster in images])
+        images = [replace(raster, data_range=data_range) for raster in images]
+    return Pixels(images, layout)
 
 
 def _check_last_axis(shape: tuple[int, ...]) -> None:

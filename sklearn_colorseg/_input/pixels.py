@@ -1,7 +1,7 @@
 """The table of pixels that passes between the steps of a pipeline."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -12,11 +12,11 @@ from .._files.animation import Timing
 from .._numeric.ranges import DataRange, to_rgb8
 from .._validation import check_number
 from .chunked import ChunkedImage, is_dask_array
-from .files import FileRasters, get_prototypes
-from .frames import DataArrayLayout, is_data_array, unwrap_data_array
+from .data_arrays import is_data_array, unwrap_data_array
+from .files import map_rasters
 from .images import Alpha, read_raster
 from .raster import ImageMetadata, Raster
-from .tiled import TiledImage
+from .source import ImageSource
 
 _PREVIEW_SIDE = 800
 
@@ -42,7 +42,7 @@ class Pixels:
     ((2400, 1), (40, 60, 1))
     """
 
-    rasters: Sequence[Raster]
+    images: Sequence[ImageSource]
     layout: Layout
     stack_dimension: Any = None
     """The dimension along which a DataArray holds a stack."""
@@ -52,7 +52,7 @@ class Pixels:
     @classmethod
     def from_image(
         cls, image: Any, mask: Any = None, alpha: Alpha = "auto", *, data_range: float | None = None
-    ) -> Any:
+    ) -> Pixels:
         """Read an array as one image, whatever its shape.
 
         Parameters
@@ -72,28 +72,37 @@ class Pixels:
         Returns
         -------
         Pixels
-            It shares memory with `image` where it can. A dask array gives a lazy
-            proxy that the quantizer, the clusterer and the classifier accept.
+            It shares memory with `image` where it can. A dask array stays lazy.
         """
         if not isinstance(alpha, bool | np.bool_) and alpha != "auto":
             raise ValueError(f"alpha must be True, False or 'auto'; got {alpha!r}.")
         check_number("data_range", data_range, 0, exclude_low=True, allowed_values=[None])
-        if is_data_array(image):
-            return read_data_array(image, mask, alpha, data_range)
-        if is_dask_array(image):
-            return ChunkedImage(image, mask, alpha, data_range)
-        return cls((read_raster(image, mask, alpha, data_range),), "image")
+        return read_image(image, mask, alpha, data_range)
+
+    @property
+    def rasters(self) -> Sequence[Raster]:
+        """Each image in memory. A file may be decoded at each access."""
+        return map_rasters(lambda image: image.load(), self.images)
+
+    @property
+    def prototype(self) -> Raster:
+        """Some pixels with the channels of the first image."""
+        return self.images[0].prototype
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether the image stays in a large file or on dask, and is read a tile at a time."""
+        return self.images[0].is_tiled
 
     @property
     def shape(self) -> tuple[int, int]:
         """The number of pixels, and of colours plus features."""
-        return sum(h * w for h, w in self.image_shapes), self.rasters[0].n_channels
+        return sum(image.size for image in self.images), self.prototype.n_channels
 
     @property
     def image_shapes(self) -> list[tuple[int, int]]:
         """The height and width of each image."""
-        images = self.rasters.descriptors if isinstance(self.rasters, FileRasters) else self.rasters
-        return [image.shape for image in images]
+        return [image.shape for image in self.images]
 
     @property
     def colors(self) -> np.ndarray:
@@ -105,12 +114,12 @@ class Pixels:
     @property
     def data_range(self) -> DataRange:
         """The dtype of the colours and, as ``data_range.white``, their value of white."""
-        return DataRange.combine([raster.data_range for raster in get_prototypes(self.rasters)])
+        return DataRange.combine([image.data_range for image in self.images])
 
     @property
     def n_bands(self) -> int:
         """The number of colour channels, without alpha and features."""
-        return self.rasters[0].n_colors
+        return self.prototype.n_colors
 
     @property
     def mask(self) -> np.ndarray:
@@ -120,11 +129,9 @@ class Pixels:
     @property
     def train_rows(self) -> np.ndarray:
         """The rows to train on: a sampler's choice, or all that are not masked."""
-        parts, first_row = [], 0
-        for raster in self.rasters:
-            parts.append(raster.get_training_rows() + first_row)
-            first_row += raster.size
-        return np.concatenate(parts)
+        starts = np.cumsum([0, *(image.size for image in self.images)])
+        pairs = zip(self.rasters, starts, strict=False)
+        return np.concatenate([raster.get_training_rows() + start for raster, start in pairs])
 
     def to_image(self, values: Any = None) -> Any:
         """Give the table, or any values with one row for each pixel, the images' shape.
@@ -149,7 +156,7 @@ class Pixels:
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        first = self.rasters[0]
+        first = self.prototype
         columns = [self.colors] if first.uses_colors else []
         if first.features is not None:
             get_factor = self.data_range.get_factor
@@ -168,7 +175,7 @@ class Pixels:
             parts = args[0] if args else ()
             if self.layout != "table" and parts and all(map(self._has_same_shapes, parts)):
                 groups = zip(*(part.rasters for part in parts), strict=True)
-                return replace(self, rasters=tuple(map(_join_columns, groups)))
+                return replace(self, images=tuple(map(_join_columns, groups)))
         return function(
             *_convert_to_arrays(args), **{key: _convert_to_arrays(v) for key, v in kwargs.items()}
         )
@@ -183,12 +190,12 @@ class Pixels:
         rows = np.arange(len(self))[key]
         if rows.ndim == 1 and np.array_equal(rows, np.arange(len(self))):
             return self
-        if rows.ndim != 1 or len(self.rasters) > 1:
+        if rows.ndim != 1 or len(self.images) > 1:
             raise TypeError(
                 "Only the rows of one image can be taken from Pixels. Index "
                 "numpy.asarray(pixels) instead, or pass a list of images."
             )
-        return replace(self, rasters=(self.rasters[0].take(rows),), layout="table")
+        return replace(self, images=(self.rasters[0].take(rows),), layout="table")
 
     def __repr__(self) -> str:
         n_pixels, n_channels = self.shape
@@ -196,20 +203,14 @@ class Pixels:
 
     def _repr_png_(self) -> bytes | None:
         """Show the first image in a notebook, transparent where it is masked."""
-        if self.layout == "table":
+        if self.layout == "table" or self.is_tiled:
             return None
-        raster, file = self.rasters[0], io.BytesIO()
-        grid = (np.s_[:: 1 + max(raster.shape) // _PREVIEW_SIDE],) * 2
-        data = raster.data[grid][..., : raster.n_colors]
-        rgb = to_rgb8(data.reshape(-1, raster.n_colors), raster.data_range).reshape(
-            *data.shape[:2], 3
-        )
-        alpha = np.full(data.shape[:2], True) if raster.valid is None else raster.valid[grid]
-        Image.fromarray(np.dstack([rgb, alpha * np.uint8(255)])).save(file, "PNG")
+        step = 1 + max(self.images[0].shape) // _PREVIEW_SIDE
+        raster = self.rasters[0].crop(np.s_[::step, ::step])
+        rgb = to_rgb8(raster.data[..., : raster.n_colors], raster.data_range)
+        alpha = ~raster.is_masked.reshape(raster.shape) * np.uint8(255)
+        Image.fromarray(np.dstack([rgb, alpha])).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
-
-
-Data = Pixels | TiledImage
 
 
 def _convert_to_arrays(value: Any) -> Any:
@@ -231,52 +232,59 @@ def _join_columns(rasters: Sequence[Raster]) -> Raster:
     return replace(first, features=features, train_rows=next(sampled_rows, None))
 
 
-def read_data_array(
-    array: Any, mask: Any, alpha: Alpha, white: float | None = None, n_jobs: int | None = None
-) -> Data:
-    """Read a DataArray as one image, in memory or chunked."""
-    image, nodata_mask, has_alpha, stored_white, frame = unwrap_data_array(array, alpha)
-    mask, white = mask.data if is_data_array(mask) else mask, white or stored_white
-    if nodata_mask is not None and (mask is None or np.shape(mask) == nodata_mask.shape):
-        mask = nodata_mask if mask is None else np.logical_or(nodata_mask, mask)
+def read_image(
+    image: Any,
+    mask: Any = None,
+    alpha: Alpha = "auto",
+    white: float | None = None,
+    n_jobs: int | None = None,
+) -> Pixels:
+    """Read an array, a DataArray, a dask array or a whole file as one image."""
+    metadata = ImageMetadata()
+    if is_data_array(image):
+        image, nodata_mask, alpha, stored_white, layout = unwrap_data_array(image, alpha)
+        metadata = ImageMetadata(georeference=layout.georeference, data_array_layout=layout)
+        white = white or stored_white
+        mask = mask.data if is_data_array(mask) else mask
+        if nodata_mask is not None and (mask is None or np.shape(mask) == nodata_mask.shape):
+            mask = nodata_mask if mask is None else np.logical_or(nodata_mask, mask)
     if is_dask_array(image):
-        return ChunkedImage(image, mask, has_alpha, white, frame)
-    raster, metadata = read_raster(image, mask, has_alpha, white, n_jobs), ImageMetadata()
-    metadata = metadata._replace(georeference=frame.georeference)
-    return Pixels((replace(raster, frame=frame, metadata=metadata),), "image")
+        return Pixels((ChunkedImage(image, mask, alpha, white, metadata),), "image")
+    raster = read_raster(image, mask, alpha, white, n_jobs)
+    return Pixels(
+        (replace(raster, metadata=metadata) if metadata.data_array_layout else raster,), "image"
+    )
 
 
-def get_prototype(data: Data) -> Raster:
-    """Return a raster that has the channels of the first image."""
-    return data.rasters[0] if isinstance(data, Pixels) else data.prototype
+def transform_images(
+    function: Callable[[Raster], Raster], pixels: Pixels, halo_width: int | None = None
+) -> Pixels:
+    """Apply `function` to each image. With a `halo_width`, a tiled image stays tiled."""
+    return replace(
+        pixels, images=[image.transform(function, halo_width) for image in pixels.images]
+    )
 
 
-def replace_rasters(function: Callable[[Raster], Raster], pixels: Pixels) -> Pixels:
-    return replace(pixels, rasters=tuple(map(function, pixels.rasters)))
+def iterate_images(pixels: Pixels) -> Iterator[ImageSource]:
+    """Yield each image, ready for several passes: a file of a collection is decoded once."""
+    return (image if image.is_tiled else image.load() for image in pixels.images)
 
 
-def restore_layout(results: Sequence[Any], like: Data, is_painted: bool = False) -> Any:
-    """Return one ``(h, w, ...)`` result for each raster, in the input's form.
+def restore_layout(results: Sequence[Any], like: Pixels, is_painted: bool = False) -> Any:
+    """Return one ``(h, w, ...)`` result for each image, in the input's form.
 
     A result that `is_painted` has the input's own channels and data range.
     """
-    pairs = zip(results, _get_frames(like), strict=True)
-    results = [frame.wrap(result, is_painted) if frame else result for result, frame in pairs]
-    if isinstance(like, Pixels) and like.layout == "stack" and like.stack_dimension is not None:
+    layouts = (image.prototype.metadata.data_array_layout for image in like.images)
+    results = [
+        layout.wrap(result, is_painted) if layout and like.layout != "table" else result
+        for result, layout in zip(results, layouts, strict=True)
+    ]
+    if like.layout == "stack" and like.stack_dimension is not None:
         import xarray
 
         return xarray.concat(results, like.stack_dimension, coords="different", compat="equals")
     return join_results(results, like.layout)
-
-
-def _get_frames(data: Data) -> list[DataArrayLayout | None]:
-    if isinstance(data, TiledImage):
-        return [data.frame]
-    return (
-        data.rasters.frames
-        if isinstance(data.rasters, FileRasters)
-        else [raster.frame for raster in data.rasters]
-    )
 
 
 def split_flat(values: np.ndarray, like: Pixels) -> list[np.ndarray]:

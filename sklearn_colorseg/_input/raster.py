@@ -8,7 +8,8 @@ import numpy as np
 from .._files.georeference import Georeference
 from .._numeric.jit import as_read_only, compiled
 from .._numeric.ranges import DataRange, get_full_scale, round_to
-from .frames import DataArrayLayout
+from .data_arrays import DataArrayLayout
+from .source import ImageSource, get_grid_step
 
 _MIN_GRID_SIZE = 4096
 
@@ -63,19 +64,16 @@ class ImageMetadata(NamedTuple):
     orientation: int | None = None
     """The EXIF orientation that has been applied."""
     georeference: Georeference | None = None
+    data_array_layout: DataArrayLayout | None = None
+    """The coordinates of a DataArray, to put back on results."""
 
 
 _NO_METADATA = ImageMetadata()
 
 
-def get_grid_step(shape: tuple[int, int]) -> int:
-    """Return the step of the fine grid in `Raster.sample_grid`."""
-    return max(1, int((shape[0] * shape[1]) ** 0.5) // 512)
-
-
 @dataclass(frozen=True, eq=False)
-class Raster:
-    """The pixels of one image. A table is an image one pixel wide."""
+class Raster(ImageSource):
+    """The pixels of one image in memory. A table is an image one pixel wide."""
 
     data: np.ndarray
     """Shape (h, w, channels), contiguous, of a compiled dtype, with any alpha last."""
@@ -96,8 +94,6 @@ class Raster:
     train_rows: np.ndarray | None = None
     origin: tuple[int, int] = (0, 0)
     """The (row, column) offset of a chunk or tile in the whole image."""
-    frame: DataArrayLayout | None = None
-    """The coordinates of a DataArray, to put back on results."""
     metadata: ImageMetadata = _NO_METADATA
 
     @property
@@ -106,15 +102,18 @@ class Raster:
         return self.data_range.dtype
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
         return self.data.shape[0], self.data.shape[1]
 
     @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
+    def prototype(self) -> Raster:  # type: ignore[override]
+        return self
+
+    def load(self, n_jobs: int | None = None) -> Raster:
+        return self
 
     @property
-    def n_valid(self) -> int:
+    def n_valid(self) -> int:  # type: ignore[override]
         return self.size if self.valid is None else int(np.count_nonzero(self.valid))
 
     @property
@@ -148,8 +147,28 @@ class Raster:
             input_mask=None,
             features=None if self.features is None else self.features.take(rows, 1),
             train_rows=None,
-            frame=None,
         )
+
+    def crop(self, slices: tuple[slice, ...]) -> Raster:
+        """Return a copy of some rows and columns, or this raster if those are all."""
+        if self.data[slices].shape == self.data.shape:
+            return self
+        features = self.features
+        if features is not None:
+            features = (
+                features.reshape(-1, *self.shape)[:, *slices].copy().reshape(len(features), -1)
+            )
+        return replace(
+            self,
+            data=self.data[slices].copy(),
+            valid=None if self.valid is None else self.valid[slices].copy(),
+            input_mask=None,
+            features=features,
+            train_rows=None,
+        )
+
+    def mask_outside(self, is_inside: np.ndarray) -> Raster:
+        return replace(self, valid=is_inside if self.valid is None else self.valid & is_inside)
 
     def sample_evenly(self, count: int) -> Raster:
         """Return a table of about `count` valid pixels, spaced evenly and deterministically."""

@@ -5,18 +5,21 @@ and dask arrays all learn in the same way.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.random import default_rng
 from sklearn.utils import check_random_state
 
 from .._numeric.jit import as_read_only, compiled
 from .._numeric.ranges import DataRange
 from .._numeric.rows import find_unique_rows
+from .chunked import FAN_IN
 from .raster import Raster
+from .source import ImageSource, Tile
 
 # A table this small is sorted and merged, so that row order cannot matter and a
 # weight means exactly what repeating the row means.
@@ -31,8 +34,64 @@ class SamplingTask(NamedTuple):
     share: float
     rng: np.random.Generator
     n_jobs: int | None
-    mask: Any = None
-    """Its true classes, for a classifier."""
+    tile: Tile
+
+
+class Summarizer[S](Protocol):
+    """Makes one kind of summary. It holds only settings, so it can go to dask's workers."""
+
+    def summarize_task(self, task: SamplingTask) -> S: ...
+
+    def merge_summaries(self, parts: Sequence[S], rng: np.random.Generator) -> S:
+        """Summarise two or more summaries, within the same bounds."""
+
+
+def summarize[S](
+    summarizer: Summarizer[S],
+    images: Sequence[ImageSource],
+    weights: Sequence[Any],
+    rng: np.random.Generator,
+    n_jobs: int | None,
+    earlier: S | None = None,
+) -> S:
+    """Summarise some images, together with the `earlier` summary."""
+    parts = [] if earlier is None else [earlier]
+    totals = np.ones(1)
+    if len(images) > 1:
+        pairs = zip(images, weights, strict=True)
+        totals = np.array([image.n_valid if w is None else w.sum() for image, w in pairs])
+    for image, image_weights, total in zip(images, weights, totals, strict=True):
+        share = total / (totals.sum() or 1)
+        for part in _summarize_tiles(summarizer, image, image_weights, share, rng, n_jobs):
+            parts.append(part)
+            if len(parts) > FAN_IN:  # A part may hold a whole histogram.
+                parts = [summarizer.merge_summaries(parts, rng)]
+    return parts[0] if len(parts) == 1 else summarizer.merge_summaries(parts, rng)
+
+
+def _summarize_tiles[S](
+    summarizer: Summarizer[S],
+    image: ImageSource,
+    weights: Any,
+    share: float,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Iterator[S]:
+    # Tiles run in any order, so each has its own random numbers.
+    seed = int(rng.integers(2**31)) if image.is_tiled else None
+    size = image.size
+
+    def summarize_tile(tile: Tile, raster: Raster, weights: np.ndarray | None) -> S:
+        task = SamplingTask(raster.crop(tile.core), weights, share, rng, n_jobs, tile)
+        if seed is not None:  # Oversample 4 times, to allow for masked tiles.
+            tile_share = min(1.0, 4 * task.raster.size / size)
+            task = task._replace(share=tile_share, rng=default_rng((seed, *tile.key)), n_jobs=1)
+        return summarizer.summarize_task(task)
+
+    def merge(parts: list[S], key: tuple[int, int]) -> S:
+        return summarizer.merge_summaries(parts, default_rng((seed or 0, *key)))
+
+    return image.reduce_tiles(summarize_tile, merge, weights, "read", n_jobs=n_jobs)
 
 
 @dataclass(frozen=True, eq=False)

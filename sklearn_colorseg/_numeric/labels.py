@@ -1,8 +1,11 @@
 """Count and paint labels. The label -1 stands for no class, and is skipped."""
 
+from typing import Any
+
 import numpy as np
 
 from .jit import as_read_only, compiled
+from .threads import split_rows
 
 # Up to _MAX_SIMD_CLASSES, a vector comparison per class is faster than an addition per pixel.
 _MAX_SIMD_CLASSES, _BLOCK_SIZE = 16, 4096
@@ -62,6 +65,36 @@ def count_cooccurrences(
     cells += second
     cells += width + 1
     return count_labels(cells, height * width, weights).reshape(height, width)[1:, 1:].copy()
+
+
+def compute_ious(confusion: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of each row and column of confusion matrices.
+
+    Two empty classes get NaN.
+    """
+    unions = confusion.sum(axis=-1, keepdims=True) + confusion.sum(axis=-2, keepdims=True)
+    return np.asarray(confusion / np.where(unions, unions - confusion, np.nan))
+
+
+def remap_labels(labels: np.ndarray, new_labels: Any) -> np.ndarray:
+    """Return ``new_labels[labels]`` as int32, in which -1 stays -1."""
+    return np.append(new_labels, -1).astype(np.int32)[labels]
+
+
+def labels_to_mask(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Give each label its value in `classes`. Where there is a -1, the result is masked."""
+    mask = np.empty(labels.shape + classes.shape[1:], classes.dtype)
+    for rows in split_rows(len(labels), labels[0].size, max_pixels=2**17):  # Indices take 8 bytes.
+        classes.take(labels[rows], axis=0, out=mask[rows], mode="wrap")
+    if labels.min() >= 0:
+        return mask
+    is_masked = (labels < 0).reshape(labels.shape + (1,) * (classes.ndim - 1))
+    return np.ma.masked_array(mask, np.broadcast_to(is_masked, mask.shape).copy())
+
+
+def to_keys(classes: np.ndarray) -> list[Any]:
+    """List classes as hashable Python values. A colour is a tuple."""
+    return [tuple(key) if isinstance(key, list) else key for key in classes.tolist()]
 
 
 def paint(labels: np.ndarray, palette: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

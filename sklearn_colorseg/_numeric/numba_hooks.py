@@ -56,7 +56,7 @@ class _StoreAdapter:
     """Implements the interface that a dispatcher calls before and after it compiles."""
 
     def __init__(self, store: Any, null_cache: Any) -> None:
-        self._set_fitted_attributes, self._null_cache = store, null_cache
+        self._store, self._null_cache = store, null_cache
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._null_cache, name)
@@ -66,7 +66,7 @@ class _StoreAdapter:
             from numba.core.compiler import CompileResult
 
             context.refresh()
-            if content := self._set_fitted_attributes.load(_make_key(signature, context.codegen())):
+            if content := self._store.load(_make_key(signature, context.codegen())):
                 return CompileResult._rebuild(context, *pickle.loads(content))
         return None
 
@@ -75,9 +75,7 @@ class _StoreAdapter:
             from numba.core.serialize import dumps
 
             if not result.library.has_dynamic_globals:  # Those are addresses in this process.
-                self._set_fitted_attributes.save(
-                    _make_key(signature, result.codegen), dumps(result._reduce())
-                )
+                self._store.save(_make_key(signature, result.codegen), dumps(result._reduce()))
 
 
 def _make_key(signature: Any, codegen: Any) -> tuple[Any, ...]:

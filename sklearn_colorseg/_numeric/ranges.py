@@ -96,10 +96,18 @@ class DataRange:
         wider = self if other.limits == (0, 0) or (is_inside and other.span is None) else wider
         return replace(wider, dtype=self.dtype, keeps_values=self.keeps_values)
 
+    def is_shared_with(self, other: DataRange) -> bool:
+        """Return whether `other` takes this range, since a dark image looks like fewer bits."""
+        is_same_dtype = (
+            other.dtype.kind == self.dtype.kind == "u"
+            and other.dtype.itemsize == self.dtype.itemsize
+        )
+        return is_same_dtype and other.source == "inferred"
+
     def get_factor(self, other: DataRange) -> float:
         """Return the factor that converts values from the `other` range to this one."""
         is_similar = self._has_similar_dtype(other)
-        if self.white is None:
+        if self.white is None or self.is_shared_with(other):
             return 1.0
         if self.span is None:  # Only 8-bit values and fractions are rescaled to measurements.
             return self.white / other.span if other.span in (1, 255) and not is_similar else 1.0
@@ -123,11 +131,22 @@ class DataRange:
 
 
 def describe_range_mismatch(image: DataRange, model: DataRange) -> tuple[str, ...]:
-    """Return a warning if an inferred white rescales the image. A dark image's is too low."""
-    is_full_scale = (image.white or 0) > 0.99 * get_full_scale(image.dtype) and image.white != 255
-    if image.source != "inferred" or is_full_scale or abs(model.get_factor(image) - 1) < 0.01:
+    """Return a warning if an image does not fit the range that it shares, or is rescaled."""
+    if image.source != "inferred" or not (image.white and model.white):
         return ()
-    return (f"data range taken as 0 to {image.white:g}, where the model has {model.white:g}",)
+    if model.is_shared_with(image):
+        peak = image.limits[1]
+        is_dark = 0 < peak < model.white / 16 and image.white < model.white
+        if not (is_dark or peak > 1.01 * model.white):
+            return ()
+        text = f"its values reach {peak:g}, where the model's data range is 0 to {model.white:g}"
+    elif abs(model.get_factor(image) - 1) < 0.01 or 255 != image.white > 0.99 * get_full_scale(
+        image.dtype
+    ):
+        return ()
+    else:
+        text = f"data range taken as 0 to {image.white:g}, where the model has {model.white:g}"
+    return (f"{text}. If it has another white, give that as data_range or --data-range",)
 
 
 def _infer_white(sorted_values: np.ndarray, dtype: np.dtype) -> float | None:

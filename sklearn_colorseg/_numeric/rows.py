@@ -48,9 +48,22 @@ def _number_columns(bits: np.ndarray, slots: np.ndarray, numbers: np.ndarray) ->
     return count
 
 
-def find_runs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the length and the start of each run of equal rows."""
-    flat, column_count = rows.ravel(), rows.shape[1]
-    changes = np.flatnonzero(flat[column_count:] != flat[:-column_count]) // column_count + 1
-    starts = np.append(0, changes[np.diff(changes, prepend=0) > 0])
-    return np.diff(starts, append=len(rows)), starts
+def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List the integers of some ranges, each with the index of its range."""
+    lengths = (stops - starts).clip(0)
+    indices = np.repeat(np.arange(len(starts)), lengths)
+    return np.arange(len(indices)) + (starts - np.cumsum(lengths) + lengths)[indices], indices
+
+
+def drop_repeated_rows(rows: np.ndarray) -> np.ndarray:
+    """Keep the first of equal rows, in their order."""
+    return rows[np.sort(np.unique(find_unique_rows(rows)[1], return_index=True)[1])]
+
+
+def find_run_starts(rows: np.ndarray) -> np.ndarray:
+    """Return the index at which each run of equal rows starts."""
+    flat = rows.ravel()
+    flat = flat.view(f"u{min(flat.itemsize, 8)}") if flat.dtype.kind == "f" else flat  # For NaN.
+    width = len(flat) // len(rows)
+    changes = np.flatnonzero(flat[width:] != flat[:-width]) // width + 1
+    return np.append(0, changes[np.diff(changes, prepend=0) > 0])

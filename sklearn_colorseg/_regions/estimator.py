@@ -1,16 +1,18 @@
 """Regions as a scikit-learn estimator."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.segmenter import Segmentation, segment_image
 from .._input.areas import find_pixel_area
-from .._input.inputs import read_files, read_one_image, read_pixels, split_images
-from .._input.pixels import restore_layout
+from .._input.inputs import expand_paths, read_files, read_input, read_one_image, split_images
+from .._input.pixels import Pixels, restore_layout
+from .._numeric.labels import remap_labels
 from .._numeric.ranges import round_to
+from .._prediction.binding import BoundModel, Purpose, Segmentation, create_template, segment_image
 from .._validation import check_flag
 from .components import Regions
 from .default_segmenter import MIN_REGION_SHARE, make_default_clusterer, remove_weak_borders
@@ -82,7 +84,7 @@ class ConnectedRegions(MetaEstimatorMixin, BaseEstimator):
         """
         check_flag("split", self.split)
         resolve_min_area(self.min_size, 0)  # Validate min_size before fitting.
-        split_images(X)  # Reject a table before fitting.
+        split_images(X := expand_paths(X))  # Reject a table before fitting.
         self.estimator_ = None if self.estimator is None else clone(self.estimator).fit(X, y)
         return self
 
@@ -104,10 +106,10 @@ class ConnectedRegions(MetaEstimatorMixin, BaseEstimator):
         labels = [self._find_regions(image)[1].labels for image in images]
         if layout == "collection":  # Its images may differ in their channels.
             return [
-                restore_layout([image_labels], read_pixels(i))
+                restore_layout([image_labels], read_input(i))
                 for image_labels, i in zip(labels, images, strict=True)
             ]
-        return restore_layout(labels, read_pixels(X))
+        return restore_layout(labels, read_input(X))
 
     def fit_predict(self, X: Any, y: Any = None) -> Any:
         """Fit to the images, and label their regions.
@@ -162,29 +164,25 @@ class ConnectedRegions(MetaEstimatorMixin, BaseEstimator):
                 table.setdefault(name, []).extend(column)
         return table
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> list[Segmentation]:
-        return [
-            Segmentation(
-                raster,
-                regions.labels,
-                round_to(regions.colors, raster.dtype),
-                raster.data_range,
-                None if names is None else names[regions.classes],
-            )
-            for (raster, _, _, _, names, *_), regions in map(self._find_regions, split_images(X)[0])
-        ]
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
+        for result, regions in map(self._find_regions, split_images(X)[0]):
+            raster = result.raster
+            if result.names is not None and purpose in ("score", "measure"):
+                result = result._replace(labels=remap_labels(regions.labels, regions.classes))
+            else:
+                names = None if result.names is None else result.names[regions.classes]
+                palette = round_to(regions.colors, raster.dtype)
+                result = Segmentation(raster, regions.labels, palette, raster.data_range, names)
+            yield BoundModel.from_result(result)
 
     def _find_regions(self, image: Any) -> tuple[Segmentation, Regions]:
         if not hasattr(self, "estimator_"):  # A fitted estimator needs no further fit.
             check_is_fitted(self if self.estimator is None else self.estimator)
         estimator = getattr(self, "estimator_", self.estimator)
         if estimator is None:
-            pixels = read_one_image(image)
-            clusterer = make_default_clusterer(pixels.rasters[0])
-            labels = np.asarray(clusterer.fit_predict(pixels))
-            result = Segmentation(
-                pixels.rasters[0], labels, clusterer.palette_, clusterer.data_range_
-            )
+            raster = read_one_image(image)
+            clusterer = make_default_clusterer(raster).fit(Pixels((raster,), "image"))
+            result = create_template(clusterer, raster=raster, labels=np.asarray(clusterer.labels_))
         else:
             result = segment_image(estimator, image)
         auto_share = MIN_REGION_SHARE if estimator is None else 0

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from .._base.segmenter import Segmentation
 from .._input.areas import PixelArea
-from .._input.masks import to_keys
+from .._numeric.labels import remap_labels, to_keys
+from .._prediction.binding import Segmentation
 from .._validation import ParameterError, ParameterName
 from .components import Regions, label_connected_components, measure_properties, measure_shapes
 from .merging import merge_small_components
@@ -40,9 +40,9 @@ def resolve_min_area(min_size: Any, pixel_count: Any, auto_share: float = 0.0) -
 def find_objects(result: Segmentation, min_area: float, split: bool) -> Regions:
     regions = label_connected_components(result.labels, result.raster)
     if (regions.areas < min_area).any():
-        classes = np.append(merge_small_components(regions, min_area), np.int32(-1))
+        classes = remap_labels(regions.labels, merge_small_components(regions, min_area))
         # Relabel, because components of one class may now be adjacent.
-        regions = label_connected_components(classes[regions.labels], result.raster)
+        regions = label_connected_components(classes, result.raster)
     if not split or not len(regions.areas):
         return regions
     split_labels, parent_regions = regions.labels.copy(), list(range(len(regions.areas)))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._base.labeling import LUMA_WEIGHTS, StripLabeler, look_up_labels
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.nearest import assign
 from .._numeric.ranges import get_full_scale
+from .._prediction.strips import LUMA_WEIGHTS, StripLabeler, look_up_labels
 from .alpha import AlphaSpace, is_translucent
 from .mapping import create_nearest_labeler
 from .training import check_magnitude

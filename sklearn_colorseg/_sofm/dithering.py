@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.labeling import look_up_labels
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.simd import SIMD_WIDTH
 from .._numeric.threads import map_on_threads, split_rows
+from .._prediction.strips import look_up_labels
 from .alpha import is_translucent
 from .codebook import Codebook
 from .diffusion import ErrorDiffusion

@@ -1,6 +1,6 @@
 """The quantizer as a scikit-learn estimator."""
 
-from copy import deepcopy
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -8,23 +8,22 @@ from typing import Any, Self
 import numpy as np
 
 from .._base.clusterer import ColorClusterer
-from .._base.labeling import (
+from .._base.summary import InputSpec, Summary
+from .._files.indexed import to_rgba8
+from .._input.colors import parse_colors
+from .._input.inputs import Weights, read_pixels, read_weights, require_images
+from .._input.pixels import Pixels
+from .._input.sampling import Sample
+from .._input.space import COLOR_SPACES, WorkingSpace
+from .._prediction.binding import BoundModel, Purpose, segment
+from .._prediction.strips import (
     Ditherer,
     EmptyModel,
+    LabelingResult,
     Model,
     label_and_count,
     label_images,
-    label_raster,
-    paint_images,
 )
-from .._base.segmenter import BoundModel, Segmentation
-from .._base.summary import InputSpec, Summary, summarize
-from .._files.indexed import to_rgba8
-from .._input.colors import parse_colors
-from .._input.inputs import read_pixels, read_weights, require_images
-from .._input.pixels import Data, Pixels
-from .._input.sampling import Sample, draw_seed
-from .._input.space import COLOR_SPACES, WorkingSpace
 from .._validation import (
     ParameterError,
     ParameterName,
@@ -36,21 +35,18 @@ from .._validation import (
     check_unchanged,
 )
 from ..metrics._fidelity import psnr, recolor
-from .alpha import AlphaSpace
+from .alpha import AlphaSpace, weight_by_alpha
 from .codebook import Codebook
 from .dithering import DITHERERS, dither_raster
 from .kohonen import TrainingSchedule
-from .palette import TrainingConfig, convert_colors, deduplicate_colors, train_codebook
+from .palette import TrainingConfig, convert_colors, drop_repeated_rows, train_codebook
 from .quality import MIN_DITHERED_SHARE, estimate_smooth_share
 from .summary import AlphaSummary, PixelSummarizer
 from .transparency import (
-    AlphaWeightedSegmentation,
     add_required_entries,
-    apply_alpha_weights,
     compute_composited_psnr,
     move_transparent_last,
     needs_alpha,
-    paint_with_alpha,
     parse_with_alpha,
 )
 
@@ -221,51 +217,6 @@ class SOFMQuantizer(ColorClusterer):
         }
         return cls(**(paper_params | overrides))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.check_parameters()
-        data = self._read_fit_input(X, sample_weight)
-        input_spec, weights = (
-            InputSpec.from_data(data, self.color_space),
-            read_weights(sample_weight, data),
-        )
-        rng = np.random.default_rng(draw_seed(self.random_state))
-        summary = summarize(self._create_summarizer(input_spec), data, weights, rng, self.n_jobs)
-        summary.check_has_weight(weights)
-        self._reset(X, data)
-        self._smooth_share = 0.0 if self.quality is None else estimate_smooth_share(data)
-        codebook = self._train_model(summary, rng)
-        weights = apply_alpha_weights(data, weights)
-        labeled = label_and_count(codebook, data, weights, self.compute_labels, self.n_jobs)
-        return self._set_fitted_attributes(summary, rng, labeled, data)
-
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self.check_parameters()
-        data, input_spec = self._read_partial_fit_input(X, sample_weight)
-        previous_summary, weights = (
-            getattr(self, "_summary", None),
-            read_weights(sample_weight, data),
-        )
-        if previous_summary:
-            check_unchanged(
-                "quantize_alpha", isinstance(previous_summary, AlphaSummary), self.quantize_alpha
-            )
-        rng = (
-            deepcopy(self._rng)
-            if previous_summary
-            else np.random.default_rng(draw_seed(self.random_state))
-        )
-        summary = summarize(
-            self._create_summarizer(input_spec), data, weights, rng, self.n_jobs, previous_summary
-        )
-        smooth_share = 0.0 if self.quality is None else estimate_smooth_share(data)
-        self._smooth_share = max(smooth_share, self._smooth_share if previous_summary else 0)
-        codebook = self._train_model(summary, rng)
-        sample_table, weights = summary.to_weighted_table()
-        labeled = label_and_count(
-            codebook, sample_table, apply_alpha_weights(sample_table, weights), False, self.n_jobs
-        )
-        return self._set_fitted_attributes(summary, rng, labeled, data)
-
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the peak signal-to-noise ratio of the undithered result, in decibels.
 
@@ -290,10 +241,10 @@ class SOFMQuantizer(ColorClusterer):
         """
         pixels = read_pixels(self._read_fitted(X))
         weights = read_weights(sample_weight, pixels)
-        results = self.__colorseg_segment__(pixels, dithered=False)
+        results = segment(self, pixels)
         if codebook := self._get_alpha_codebook():
             return compute_composited_psnr(codebook, results, weights)
-        weights = apply_alpha_weights(pixels, weights)
+        weights = list(map(weight_by_alpha, pixels.rasters, weights, strict=True))
         if any(part is not None for part in weights):
             pairs = zip(pixels.rasters, weights, strict=True)
             sample_weight = np.concatenate([np.ones(r.size) if w is None else w for r, w in pairs])
@@ -343,7 +294,11 @@ class SOFMQuantizer(ColorClusterer):
         check_option("dither", self.dither, ("auto", None, *DITHERERS))
         check_number("dither_strength", self.dither_strength, 0, 1)
 
-    def _create_summarizer(self, input_spec: InputSpec) -> PixelSummarizer:
+    def _create_summarizer(self, input_spec: InputSpec, previous: Any) -> PixelSummarizer:
+        if previous:
+            check_unchanged(
+                "quantize_alpha", isinstance(previous, AlphaSummary), self.quantize_alpha
+            )
         n_clusters, sample_size = self._get_color_count(), self.sample_size
         if sample_size == "auto":
             sample_size = max(16384, min(512 * n_clusters, 32768), 256 * n_clusters)
@@ -355,6 +310,16 @@ class SOFMQuantizer(ColorClusterer):
             int(sample_size) if sample_size else None,
             bool(self.quantize_alpha),
         )
+
+    def _learn(
+        self, summary: Summary, rng: np.random.Generator, data: Pixels, weights: Weights | None
+    ) -> LabelingResult:
+        smooth_share = 0.0 if self.quality is None else estimate_smooth_share(data)
+        self._smooth_share: float = max(smooth_share, getattr(self, "_smooth_share", 0.0))
+        codebook = self._train_model(summary, rng)
+        keeps_labels = self.compute_labels and weights is not None
+        counted = summary.to_weighted_table() if weights is None else (data, weights)
+        return label_and_count(codebook, *counted, keeps_labels, self.n_jobs, weight_by_alpha)
 
     def _train_model(self, summary: Summary, rng: np.random.Generator) -> Model:
         if isinstance(summary, AlphaSummary) and not needs_alpha(
@@ -394,11 +359,11 @@ class SOFMQuantizer(ColorClusterer):
 
         def read_palette(name: str, colors: Any) -> np.ndarray:
             if isinstance(space, AlphaSpace):
-                palette = deduplicate_colors(
+                palette = drop_repeated_rows(
                     parse_with_alpha(space.data_range, colors, n_colors, name)
                 )
             else:
-                palette = deduplicate_colors(parse_colors(colors, n_colors, space.data_range, name))
+                palette = drop_repeated_rows(parse_colors(colors, n_colors, space.data_range, name))
             if len(palette) > n_clusters:
                 count_text, limit_name = (
                     f" has {len(palette)} colours, but ",
@@ -442,28 +407,25 @@ class SOFMQuantizer(ColorClusterer):
             100.0 if self.quality is None else float(self.quality),
         )
 
-    def __colorseg_segment__(self, X: Any, dithered: bool) -> list[Segmentation]:
-        pixels = read_pixels(self._read_fitted(X))
-        model, result, n_jobs, ditherer, _ = self.__colorseg_bind__(pixels, dithered)
-        label_function = ditherer or partial(label_raster, model, n_jobs=n_jobs)
-        return [
-            result._replace(raster=raster, labels=label_function(raster))
-            for raster in pixels.rasters
-        ]
-
-    def __colorseg_bind__(self, image: Data, dithered: bool) -> BoundModel:
-        bound = super().__colorseg_bind__(image, dithered)
-        result, has_alpha = (
-            AlphaWeightedSegmentation(*bound.result),
-            self._get_alpha_codebook() is not None,
-        )
-        result = result._replace(given_entries=self._get_given_entries())
-        if not dithered:  # Undithered results keep the input's alpha.
-            return bound._replace(
-                result=result._replace(palette=self.palette_[:, : -has_alpha or None])
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
+        is_painted = purpose == "transform"
+        data = self._read_fitted(X, not (is_painted and self.dither == "floyd-steinberg"))
+        ditherer = self._create_ditherer(data) if is_painted else None
+        has_alpha = self._get_alpha_codebook() is not None
+        fields: dict[str, Any] = {
+            # Only painting replaces the input's alpha.
+            "palette": self.palette_ if is_painted else self.palette_[:, : -has_alpha or None],
+            "has_alpha": is_painted and has_alpha,
+            "given_entries": self._get_given_entries(),
+            "weigh": weight_by_alpha,
+        }
+        for bound in super().__colorseg_bind__(data, purpose):
+            yield replace(
+                bound,
+                template=bound.template._replace(**fields),
+                label_tile=ditherer or bound.label_tile,
+                takes_known_labels=ditherer is None,
             )
-        result = result._replace(has_alpha=has_alpha)
-        return bound._replace(result=result, ditherer=self._create_ditherer(image))
 
     def _get_given_entries(self) -> np.ndarray | None:
         """Return `fixed_colors` as RGBA, with any repeats, if they are the whole palette."""
@@ -480,20 +442,7 @@ class SOFMQuantizer(ColorClusterer):
         """Return the model, if its entries have alpha."""
         return self._model if isinstance(self._model, Codebook) and self._model.has_alpha else None
 
-    def _transform(self, X: Any) -> Any:
-        return self._paint_images(self._read_fitted(X), [])
-
-    def _fit_transform(self, X: Any, y: Any, **params: Any) -> Any:
-        return self._paint_images(*self._read_and_fit(X, **params))
-
-    def _paint_images(self, data: Data, labels: list[np.ndarray]) -> Any:
-        if codebook := self._get_alpha_codebook():
-            return paint_with_alpha(
-                codebook, data, self.n_jobs, labels, self._create_ditherer(data)
-            )
-        return paint_images(self._model, data, self.n_jobs, labels, self._create_ditherer(data))
-
-    def _create_ditherer(self, data: Data) -> Ditherer | None:
+    def _create_ditherer(self, data: Pixels) -> Ditherer | None:
         self._check_dither()
         dither = self.dither
         if dither == "auto":  # Dither a gradient for which there are too few colours.
@@ -502,9 +451,8 @@ class SOFMQuantizer(ColorClusterer):
             dither = "ordered" if is_banded and data.layout != "table" else None
         if dither is None or not isinstance(self._model, Codebook):
             return None
-        if isinstance(data, Pixels):
-            require_images(data, "Dithering")
-        elif dither == "floyd-steinberg":
+        require_images(data, "Dithering")
+        if dither == "floyd-steinberg" and data.is_tiled:
             raise ValueError(
                 "Floyd-Steinberg dithering carries error across the whole image, so it "
                 "cannot work on chunks. Use dither='ordered'."

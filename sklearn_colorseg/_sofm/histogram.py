@@ -12,10 +12,10 @@ from .._input.inputs import read_one_image, split_images
 from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.sampling import draw_rows
-from .._numeric.labels import compute_shares, count_labels
+from .._numeric.labels import compute_shares
 from .._numeric.ranges import format_hex_colors
 from .._numeric.threads import map_on_threads
-from .alpha import weight_by_alpha
+from .._prediction.binding import bind_image
 from .estimator import SOFMQuantizer
 
 # The total size of the training sample, which is split equally between the images.
@@ -96,7 +96,7 @@ class ColorHistogram(TransformerMixin, BaseEstimator):
         pixels_per_image = max(_SAMPLE_SIZE // len(images), _MIN_PIXELS_PER_IMAGE)
 
         def sample_image(index: int) -> Raster:
-            raster, rng = _read_raster(images[index]), np.random.default_rng((seed, index))
+            raster, rng = read_one_image(images[index], 1), np.random.default_rng((seed, index))
             return replace(
                 raster.take(draw_rows(raster, None, pixels_per_image, rng)[0]),
                 has_channel_axis=True,
@@ -132,13 +132,14 @@ class ColorHistogram(TransformerMixin, BaseEstimator):
             Rows that add up to 1, or to 0 for an image whose every pixel is masked.
         """
         check_is_fitted(self)
-        images, (n_columns, n_colors) = split_images(X)[0], self.palette_.shape
+        images = split_images(X)[0]
 
         def compute_histogram(index: int) -> np.ndarray:
-            raster = _expand_channels(_read_raster(images[index]), n_colors, index)
-            labels = self.quantizer_.predict(Pixels((raster,), "image"))
-            counts = count_labels(labels.ravel(), n_columns, weight_by_alpha(raster))
-            return compute_shares(counts, 0.0)
+            raster = _expand_channels(
+                read_one_image(images[index], 1), self.palette_.shape[1], index
+            )
+            bound = bind_image(self.quantizer_, Pixels((raster,), "image"))
+            return compute_shares(bound.count_pixels(), 0.0)
 
         return np.array(map_on_threads(compute_histogram, range(len(images)), self.n_jobs))
 
@@ -163,10 +164,6 @@ class ColorHistogram(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
-
-
-def _read_raster(image: Any) -> Raster:
-    return read_one_image(image, n_jobs=1).rasters[0]
 
 
 def _expand_channels(raster: Raster, n_colors: int, index: int) -> Raster:

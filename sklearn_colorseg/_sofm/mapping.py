@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._base.labeling import StripLabeler
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.jit import compiled, inlined, subroutine
@@ -18,6 +17,7 @@ from .._numeric.planes import (
     read_block,
     set_masked_labels,
 )
+from .._prediction.strips import StripLabeler
 
 # Up to this many neurons, exhaustive search is faster than a cache lookup.
 _MAX_UNCACHED_NEURONS = 40

@@ -12,6 +12,7 @@ from .._numeric.labels import count_cooccurrences
 from .._numeric.moments import compute_mean_colors
 from .._numeric.nearest import assign
 from .._numeric.ranges import round_to
+from .._numeric.rows import drop_repeated_rows
 from .alpha import AlphaSpace
 from .codebook import Codebook, build_exact_codebook
 from .kohonen import TrainingSchedule
@@ -43,7 +44,7 @@ def train_codebook(
     if len(fixed) == config.n_clusters and distinct is not None:
         return build_exact_codebook(space, fixed)
     if distinct is not None and len(distinct) <= config.n_clusters:
-        colors = deduplicate_colors(np.vstack([fixed, distinct.colors[:, 0].astype(fixed.dtype)]))
+        colors = drop_repeated_rows(np.vstack([fixed, distinct.colors[:, 0].astype(fixed.dtype)]))
         if len(colors) <= config.n_clusters:
             exact_result = build_exact_codebook(space, colors)
             exact_result = exact_result.take(
@@ -91,11 +92,6 @@ def train_codebook(
         means = compute_mean_colors(sample.colors[:, 0], labels, weights, len(codebook.palette))
         codebook = replace(codebook, palette=round_to(means, fixed.dtype))
     return codebook if len(fixed) == config.n_clusters else _orient_dark_to_light(codebook)
-
-
-def deduplicate_colors(colors: np.ndarray) -> np.ndarray:
-    """Remove duplicate rows, preserving order."""
-    return colors[np.sort(np.unique(colors, axis=0, return_index=True)[1])]
 
 
 def _compute_level_size(space: WorkingSpace, points: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._input.pixels import Data, Pixels
+from .._input.pixels import Pixels
 from .._input.space import WorkingSpace
 from .._numeric.ranges import to_rgb8
 
@@ -23,9 +23,9 @@ def quality_to_max_error(quality: float, smooth_share: float = 0.0) -> float:
     return float((2.2 * loss**0.5 + 40 * (loss / 100) ** 3) / banding)
 
 
-def estimate_smooth_share(data: Data) -> float:
+def estimate_smooth_share(data: Pixels) -> float:
     """Return the share of the pixels that lie in gradients with no noise to hide bands."""
-    if not isinstance(data, Pixels) or data.layout == "table":
+    if data.is_tiled or data.layout == "table":
         return 0.0
     shares = []
     for index in range(0, len(data.rasters), 1 + len(data.rasters) // _MAX_IMAGES):

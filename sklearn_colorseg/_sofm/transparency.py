@@ -1,54 +1,22 @@
 """The quantizer's handling of images and palettes with alpha."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
-from .._base import lazy
-from .._base.labeling import Ditherer, label_raster
-from .._base.segmenter import Segmentation
-from .._input.chunked import ChunkedImage
 from .._input.colors import parse_colors
-from .._input.files import get_descriptors, map_rasters
-from .._input.inputs import Weights, read_pixels
-from .._input.pixels import Data, Pixels, restore_layout
-from .._input.raster import Raster
-from .._numeric.labels import count_labels, paint
+from .._input.inputs import Weights
 from .._numeric.ranges import DataRange, get_full_scale
 from .._numeric.threads import split_rows
-from .alpha import get_alpha, normalize_alpha, weight_by_alpha
+from .._prediction.binding import Segmentation
 from .codebook import Codebook
-from .palette import deduplicate_colors
+from .palette import drop_repeated_rows
 from .summary import AlphaSummary
 
 # Below this fraction of opaque pixels training may miss them, so one opaque entry is fixed.
 _MIN_OPAQUE_FRACTION = 0.01
-
-
-class AlphaWeightedSegmentation(Segmentation):
-    """A segmentation whose class counts weight each pixel by its alpha."""
-
-    def count_pixels(self) -> np.ndarray:
-        return count_labels(self.labels.ravel(), len(self.palette), weight_by_alpha(self.raster))
-
-
-def apply_alpha_weights(data: Data, weights: Weights) -> Weights:
-    """Multiply the weights by any partial alpha."""
-    if isinstance(data, Pixels):
-        if all(get_alpha(metadata.prototype) is None for metadata in get_descriptors(data.rasters)):
-            return weights
-        return map_rasters(weight_by_alpha, data.rasters, weights)
-    if not (isinstance(data, ChunkedImage) and data.has_alpha):
-        return weights
-    fractions = data.array[..., -1].map_blocks(
-        lambda alpha: normalize_alpha(np.ma.getdata(alpha), alpha.dtype),
-        meta=np.empty((0, 0), "f4"),
-    )
-    return [fractions if weights[0] is None else fractions * weights[0]]
 
 
 def needs_alpha(summary: AlphaSummary, *palettes: Any) -> bool:
@@ -89,7 +57,7 @@ def add_required_entries(summary: AlphaSummary, fixed: np.ndarray, n_clusters: i
     if opaque_fraction < _MIN_OPAQUE_FRACTION and not (fixed[:, -1] >= full_scale).any():
         fixed = np.vstack([fixed, summary.opaque_color.astype(fixed.dtype)])
     if summary.has_transparent and n_clusters > 1:
-        fixed = deduplicate_colors(np.vstack([fixed, np.zeros((1, fixed.shape[1]), fixed.dtype)]))
+        fixed = drop_repeated_rows(np.vstack([fixed, np.zeros((1, fixed.shape[1]), fixed.dtype)]))
     return fixed[:n_clusters]
 
 
@@ -98,45 +66,6 @@ def move_transparent_last(codebook: Codebook) -> Codebook:
     if not codebook.has_alpha:
         return codebook
     return codebook.take(np.argsort(codebook.palette[:, -1] == 0, kind="stable"))
-
-
-def paint_with_alpha(
-    codebook: Codebook,
-    data: Data,
-    n_jobs: int | None,
-    labels: Sequence[np.ndarray],
-    ditherer: Ditherer | None,
-) -> Any:
-    """Return the input in its entries' colours and alpha, using its `labels` if known."""
-    paint_raster = partial(_paint_raster, codebook, ditherer)
-    if isinstance(data, ChunkedImage):
-        painted = [lazy.map_chunks(data, 0, partial(paint_raster, 1))]
-    else:
-        painted = [
-            paint_raster(n_jobs, *pair) for pair in zip_longest(read_pixels(data).rasters, labels)
-        ]
-    return restore_layout(painted, data, is_painted=True)
-
-
-def _paint_raster(
-    codebook: Codebook,
-    ditherer: Ditherer | None,
-    n_jobs: int | None,
-    raster: Raster,
-    labels: np.ndarray | None = None,
-) -> np.ndarray:
-    if ditherer is not None:
-        labels = ditherer(raster)
-    elif labels is None:
-        labels = label_raster(codebook, raster, n_jobs)
-    palette = raster.convert_palette(codebook.palette, codebook.space.data_range)[
-        :, : raster.data.shape[2]
-    ]
-    painted, alpha = np.zeros(raster.data.shape, raster.data.dtype), get_alpha(raster)
-    if raster.valid is not None:  # Transparent pixels become zero. Masked pixels are copied.
-        is_kept = ~raster.valid if alpha is None else ~raster.valid & (alpha != 0)
-        painted[is_kept] = raster.data[is_kept]
-    return raster.restore(paint(labels, palette, painted))
 
 
 def compute_composited_psnr(

@@ -4,9 +4,9 @@ from .._files.atomic import find_sidecars, replace_file
 from .._files.image import ImageFile
 from .._files.listing import find_images, list_directory
 from .._files.metadata import find_dependencies, read_metadata
-from .._files.pairing import pair_masks
 from .._files.tables import save_table
 from .._files.text import copy_metadata
+from .._masks.pairing import pair_masks
 from ._images import (
     load_palette,
     open_image,

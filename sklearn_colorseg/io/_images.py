@@ -2,31 +2,38 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from .._base.saving import check_output_path, save_frames, save_tiles
-from .._base.segmenter import Segmentation, segment, segment_image
-from .._base.tiling import check_one_image, crop_result, map_segmentation, open_for_estimator
 from .._files import palettes
 from .._files.animation import read_animation
 from .._files.atomic import write_file
 from .._files.bands import combine_masks
 from .._files.decoding import decode
-from .._files.image import ImageSource, as_image_file
+from .._files.image import PathOrImage, as_image_file
 from .._files.indexed import build_indexed_image, to_rgba8
 from .._input.inputs import open_file
-from .._input.masks import to_keys
 from .._input.pixels import Pixels
-from .._input.tiled import Tile
+from .._input.source import Tile
+from .._prediction.binding import (
+    Purpose,
+    Segmentation,
+    bind_image,
+    check_labels,
+    open_for_model,
+    segment,
+    segment_image,
+)
+from .._prediction.saving import check_output_path, save_frames, save_tiles
 from ..metrics._summary import tabulate_classes
 
 
 def read_image(
-    source: ImageSource,
+    source: PathOrImage,
     *,
     bands: Sequence[int] | None = None,
     nodata: float | None = None,
@@ -78,7 +85,7 @@ def read_image(
     return image.to_masked_array()
 
 
-def open_image(source: ImageSource) -> Any:
+def open_image(source: PathOrImage) -> Pixels:
     """Decode a file once, for several calls of estimators and of this module.
 
     Unlike an array, the result keeps the file's data range, georeference and timing.
@@ -90,9 +97,9 @@ def open_image(source: ImageSource) -> Any:
 
     Returns
     -------
-    Pixels or object
+    Pixels
         An animation is a stack. A large mosaic stays on disk, and is read in windows where
-        possible: see :doc:`/mosaics`. Both kinds have ``data_range`` and ``n_bands``.
+        possible: see :doc:`/mosaics`.
     """
     return open_file(source, allows_frames=True)
 
@@ -133,7 +140,7 @@ def to_indexed_image(estimator: Any, image: Any) -> Image.Image:
     >>> indexed.mode, len(indexed.getcolors())
     ('P', 8)
     """
-    result = segment_image(estimator, image, dithered=True)
+    result = segment_image(estimator, image, "transform")
     alpha = None if result.has_alpha else result.raster.get_alpha()
     indexed = build_indexed_image(
         result.labels, to_rgba8(result.get_display_palette(), result.has_alpha), alpha
@@ -147,7 +154,7 @@ def to_indexed_image(estimator: Any, image: Any) -> Image.Image:
     indexed = indexed if result.given_entries is None else indexed.reindex(result.given_entries)
     pillow_image = indexed.to_pillow()
     if result.names is not None:
-        pillow_image.info["names"] = to_keys(result.names)
+        pillow_image.info["names"] = result.classes
     return pillow_image
 
 
@@ -193,7 +200,7 @@ def save_indexed_image(
     >>> quantizer = SOFMQuantizer(64, quantize_alpha=True).fit(logo())
     >>> save_indexed_image(quantizer, logo(), "logo.png")  # doctest: +SKIP
     """
-    return _save_segmentation(estimator, image, path, labels, software, preserve_indices=False)
+    return _save_segmentation(estimator, image, path, labels, software, "transform")
 
 
 def save_label_image(
@@ -228,34 +235,31 @@ def save_label_image(
     dict of lists
         The table of :func:`~sklearn_colorseg.metrics.class_table`.
     """
-    return _save_segmentation(estimator, image, path, labels, software, preserve_indices=True)
+    return _save_segmentation(estimator, image, path, labels, software, "predict")
 
 
 def _save_segmentation(
-    estimator: Any, image: Any, path: Any, labels: Any, software: str | None, preserve_indices: bool
+    estimator: Any, image: Any, path: Any, labels: Any, software: str | None, purpose: Purpose
 ) -> dict[str, list[Any]]:
-    path, dithered = check_output_path(path), not preserve_indices
-    data = open_for_estimator(estimator, image, dithered, allows_frames=dithered)
-    if isinstance(data, Pixels) and data.timing and dithered:
-        results = segment(estimator, data, dithered)
-        save_frames(results, data, path, software)
+    path = check_output_path(path)
+    image = open_for_model(estimator, image, allows_frames=purpose == "transform")
+    if isinstance(image, Pixels) and image.timing and purpose == "transform":
+        results = segment(estimator, image, purpose)
+        save_frames(results, image.timing, path, software)
         return tabulate_classes(results[0], sum(result.count_pixels() for result in results))
-    check_one_image(data)
-    tile_counts: list[tuple[Segmentation, np.ndarray]] = []
+    bound = bind_image(estimator, image, purpose)
+    if labels is not None and bound.takes_known_labels and not bound.image.is_tiled:
+        labels = check_labels(np.reshape(labels, bound.image.shape), bound.template.palette)
+        bound = replace(bound, label_tile=lambda raster: np.asarray(labels))
+    counts = []
 
     def count_tile(tile: Tile, result: Segmentation) -> tuple[Tile, Segmentation]:
-        result = crop_result(tile, result)
-        tile_counts.append((tile_counts[0][0] if tile_counts else result, result.count_pixels()))
+        result = result.crop_halo(tile)
+        counts.append(result.count_pixels())
         return tile, result
 
-    original = image if isinstance(image, np.ndarray) else None
-    tiles = map_segmentation(
-        count_tile, estimator, data, dithered=dithered, original=original, known_labels=labels
-    )
-    save_tiles(tiles, data, path, preserve_indices, software)
-    return tabulate_classes(
-        tile_counts[0][0], np.sum([counts for _, counts in tile_counts], axis=0).round(3)
-    )
+    save_tiles(bound.map_tiles(count_tile), bound.image, path, purpose == "predict", software)
+    return tabulate_classes(bound.template, np.sum(counts, axis=0).round(3))
 
 
 def read_frames(path: str | os.PathLike[str], *, max_pixels: int | None = None) -> np.ndarray:

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._files.image import ImageSource
-from .._files.mask_names import NamedMasks, name_classes
-from .._files.masks import MaskOptions, drop_canvas, read_mask_file, separate_background
-from .._numeric.threads import map_on_threads
+from .._files.image import PathOrImage
+from .._masks import reading
+from .._masks.classes import list_named_values
+from .._masks.inputs import read_mask_list
+from .._masks.naming import NamedMasks, name_classes
+from .._masks.reading import MaskOptions, drop_canvas
 
 
 def read_mask(
-    source: ImageSource,
+    source: PathOrImage,
     *,
     binary: bool = False,
     strokes: bool = False,
@@ -63,15 +65,16 @@ def read_mask(
     """
     if binary and strokes:
         raise ValueError("Pass binary=True or strokes=True, not both: each colour is a class.")
-    mask = read_mask_file(source, MaskOptions(strokes, ignore_value))
+    mask = reading.read_mask(source, MaskOptions(strokes, ignore_value))
     if not binary:
         return np.asarray(drop_canvas(mask, background) if strokes else mask)
-    codes = separate_background(mask, "black" if background is None else background).codes
+    is_background = mask.find_background("black" if background is None else background)
+    codes = mask.relabel(~is_background, np.array([[False], [True]])).codes
     return codes > 0 if codes.min() >= 0 else np.ma.masked_array(codes > 0, codes < 0)
 
 
 def read_named_masks(
-    sources: Sequence[ImageSource],
+    sources: Sequence[PathOrImage],
     names: Mapping[str, Any] | None = None,
     *,
     strokes: bool = False,
@@ -105,10 +108,6 @@ def read_named_masks(
     >>> masks = io.read_named_masks(paths, {"plant": "white"})  # doctest: +SKIP
     >>> PixelClassifier(names=masks.names).fit(images, masks)  # doctest: +SKIP
     """
-    values_by_name = {name: v if isinstance(v, list) else [v] for name, v in (names or {}).items()}
-    options = MaskOptions(
-        strokes, ignore_value, [v for values in values_by_name.values() for v in values]
-    )
+    options = MaskOptions(strokes, ignore_value, list_named_values(names))
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    masks = map_on_threads(lambda source: read_mask_file(source, options), sources, None)
-    return name_classes(masks, values_by_name, strokes)
+    return name_classes(read_mask_list(sources, options), options.named_values, strokes)

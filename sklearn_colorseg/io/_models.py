@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .._base.segmenter import get_final_step
 from .._classifier.estimator import PixelClassifier
 from .._classifier.storing import encode_model, read_model
 from .._files.atomic import write_file
 from .._files.decoding import check_regular_file
+from .._prediction.binding import get_final_step
 
 
 def save_model(classifier: Any, path: str | os.PathLike[str]) -> None:
@@ -28,7 +28,7 @@ def save_model(classifier: Any, path: str | os.PathLike[str]) -> None:
     """
     classifier = getattr(classifier, "best_estimator_", classifier)
     if not isinstance(classifier, PixelClassifier):
-        is_final_step = isinstance(get_final_step(classifier)[0], PixelClassifier)
+        is_final_step = isinstance(get_final_step(classifier), PixelClassifier)
         raise ValueError(
             f"A model file holds a PixelClassifier, not a {type(classifier).__name__}."
             + " Save its last step, and put the others before it again after loading."

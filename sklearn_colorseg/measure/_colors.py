@@ -10,8 +10,8 @@ from sklearn.base import clone
 from .._hierarchical.estimator import HierarchicalHistogramClusterer
 from .._input.colors import parse_colors
 from .._input.images import is_file_or_pillow
-from .._input.inputs import is_collection, open_file, read_pixels
-from .._input.pixels import Pixels, replace_rasters
+from .._input.inputs import expand_paths, is_collection, open_file, read_pixels
+from .._input.pixels import Pixels, transform_images
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.labels import compute_shares
@@ -78,16 +78,16 @@ def find_main_colors(
         _BYTE_RANGE,
         "ignore",
     )
-    images = image if is_collection(image) else [image]
+    images = image if is_collection(image := expand_paths(image)) else [image]
 
     def read(source: Any) -> Pixels:
         pixels = read_pixels(
             open_file(source, n_jobs, True) if is_file_or_pillow(source) else source
         )
-        pixels = pixels if quantizer else replace_rasters(_mask_faint_pixels, pixels)
+        pixels = pixels if quantizer else transform_images(_mask_faint_pixels, pixels)
         if not len(ignored):
             return pixels
-        return replace_rasters(lambda raster: _mask_colors(raster, ignored, ignore_within), pixels)
+        return transform_images(lambda raster: _mask_colors(raster, ignored, ignore_within), pixels)
 
     model = clone(
         quantizer

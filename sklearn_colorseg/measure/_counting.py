@@ -8,22 +8,19 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._base.segmenter import Segmentation
-from .._base.tiling import crop_result
 from .._input.areas import find_pixel_area
-from .._input.masks import to_keys
-from .._input.pixels import Data, get_prototype
-from .._input.tiled import Tile, TiledImage
-from .._numeric.labels import compute_shares, count_labels
+from .._input.source import Tile
+from .._masks.mask import Mask
+from .._numeric.labels import compute_ious, compute_shares, count_labels, remap_labels
 from .._numeric.ranges import to_rgb8
+from .._prediction.binding import BoundModel, Segmentation
 from .._regions.objects import find_objects, resolve_min_area, tabulate_regions
 from .._validation import ParameterError, ParameterName
 from ._margins import correct_margins, get_margin_width
 from ._overlays import OverlayCanvas, choose_tints
 from ._runs import Runs, connect_runs, count_in_runs, encode_runs, join_runs
 from ._table import Measurement
-from ._truth import read_truth
-from ._zones import Zones, get_shape
+from ._zones import Zones
 
 _MAX_MOSAIC_OVERLAY_SIDE = 4096
 _MIN_CLASS_SHARE = 0.001
@@ -35,8 +32,6 @@ class Settings(NamedTuple):
     zones: Any
     pixel_size: Any
     ignored: list[Any]
-    values_by_name: dict[Any, list[Any]]
-    ignore_value: Any
     min_size: float | str
     split: bool
     has_last_background: bool
@@ -46,10 +41,10 @@ class Settings(NamedTuple):
 class _TileCounts(NamedTuple):
     runs: Runs
     tables: np.ndarray
-    """For each run and class: the zone's size, the area, the count and, with a true mask, the
-    counts of true pixels, of correct ones, and of labels where the truth is known."""
-    rival_counts: np.ndarray | None
-    """For each class: see `_count_rivals`."""
+    """For each run, a column for each label, and these rows: the run's length, the area, the count
+    where the truth is unknown and, with a true mask, the confusion matrix."""
+    margin_counts: np.ndarray
+    """For each class: see `_count_margins`."""
 
 
 def check_class_names(parameter: str, names: Collection[Any], classes: list[Any]) -> None:
@@ -62,60 +57,41 @@ def check_class_names(parameter: str, names: Collection[Any], classes: list[Any]
 
 
 class ImageCounter:
-    """Several threads may call `count_tile`. `finish` then adds up the tiles."""
+    """Several threads may call `count_tile`. `sum_tiles` then gives the measurement."""
 
     def __init__(
         self,
         settings: Settings,
-        image: Data,
-        mask: Any,
+        bound: BoundModel,
+        truth: Mask | None,
         zones: Zones,
         overlay: bool | int,
         objects: bool,
     ) -> None:
-        self._settings, self._mask, self._zones, self._lists_objects = (
-            settings,
-            mask,
-            zones,
-            objects,
-        )
-        self.shape, self._stub = get_shape(image), get_prototype(image)
-        self._area = find_pixel_area(
-            settings.pixel_size, self._stub.metadata.georeference, self.shape
-        )
-        default_side = _MAX_MOSAIC_OVERLAY_SIDE if isinstance(image, TiledImage) else None
+        self._settings = settings
+        self._template = bound.template
+        self._truth = truth
+        self._zones = zones
+        self._lists_objects = objects
+        self._shape = bound.image.shape
+        self._is_ignored = np.array([c in settings.ignored for c in bound.template.classes], bool)
+        georeference = bound.image.prototype.metadata.georeference
+        self._area = find_pixel_area(settings.pixel_size, georeference, self._shape)
+        default_side = _MAX_MOSAIC_OVERLAY_SIDE if bound.image.is_tiled else None
         max_side = default_side if overlay is True else overlay
-        self._canvas = OverlayCanvas(self.shape, max_side) if overlay else None
+        self._canvas = OverlayCanvas(self._shape, max_side) if overlay else None
         self._tiles: dict[tuple[int, int], _TileCounts] = {}
         self._lock = threading.Lock()
-        self._first: Segmentation | None = None
 
     def count_tile(self, tile: Tile, result: Segmentation) -> tuple[Tile, Segmentation]:
-        with self._lock:
-            if self._first is None:
-                self._read_classes(result)
-        class_count, labels = len(self._classes), result.labels
-        if len(self._label_classes) > class_count:  # Regions of one class share its name.
-            labels = np.append(self._label_classes, -1).astype(np.int32)[labels]
-            result = result._replace(palette=self._palette, names=self._names)
         if self._is_ignored.any() and np.count_nonzero(~self._is_ignored) > 1:
-            labels = correct_margins(labels, self._is_ignored, get_margin_width(self.shape))
-        result = crop_result(tile, result._replace(labels=labels))
-        labels = result.labels
+            width = get_margin_width(self._shape)
+            result = result._replace(labels=correct_margins(result.labels, self._is_ignored, width))
+        result = result.crop_halo(tile)
         if self._settings.zones == "objects":
             runs = encode_runs(self._find_object_codes(result), tile)
         else:
             runs = self._zones.find_runs(tile)
-        layers = [labels]
-        if self._truth is not None:
-            truth = np.where(labels < 0, -1, self._truth[tile.slices])
-            layers += truth, np.where(truth == labels, labels, -1), np.where(truth < 0, -1, labels)
-        counts = [count_in_runs(layer, tile, runs, class_count) for layer in layers]
-        rival_counts = (
-            None
-            if result.runner_ups is None
-            else _count_rivals(labels, result.runner_ups, class_count)
-        )
         if self._canvas:
             self._canvas.add_tile(tile, result)
         if self._lists_objects:
@@ -123,46 +99,41 @@ class ImageCounter:
         if self._canvas and self._settings.zones not in (None, "objects"):
             with self._lock:
                 self._canvas.add_zones(runs)
-        self._tiles[tile.rows.start, tile.columns.start] = self._add_up(runs, counts, rival_counts)
+        tables = self._count_runs(tile, result, runs)
+        if self._settings.zones != "objects":  # Objects keep their runs, for later tiles to join.
+            codes, firsts, inverse = np.unique(runs.codes, return_index=True, return_inverse=True)
+            runs = runs.take(firsts)
+            tables = _sum_by_code(inverse, tables, len(codes))
+        self._tiles[tile.key] = _TileCounts(runs, tables, _count_margins(result))
         return tile, result
 
-    def finish(self) -> Measurement:
-        tiles, names = [self._tiles[key] for key in sorted(self._tiles)], self._zones.names
-        runs, tables = (
-            join_runs([tile.runs for tile in tiles]),
-            np.concatenate([tile.tables for tile in tiles]),
-        )
+    def sum_tiles(self) -> Measurement:
+        runs, tables, margin_counts = zip(*map(self._tiles.get, sorted(self._tiles)), strict=True)
+        runs, tables, names = join_runs(runs), np.concatenate(tables), self._zones.names
         if self._settings.zones == "objects":
             runs, tables, names = self._number_objects(runs, tables)
         sums = _sum_by_code(runs.codes, tables, len(names))
-        sizes, areas, counts, *compared = np.moveaxis(sums[..., ~self._is_ignored], 1, 0)
-        assert self._first is not None
+        is_kept = ~self._is_ignored
+        classes = self._template.classes
         result = Measurement(
             None,
-            "; ".join(self._first.warnings),
-            classes=[name for name in self._classes if name not in self._settings.ignored],
+            "; ".join(self._template.warnings),
+            classes=list(compress(classes, is_kept)),
             zones=None if self._settings.zones is None else names,
-            counts=counts.astype(np.int64),
-            zone_sizes=sizes.max(axis=1, initial=0),
+            counts=sums[:, 2:, is_kept].sum(axis=1),
+            zone_sizes=sums[:, 0].max(axis=1, initial=0),
             tints=dict(
-                zip(
-                    self._classes,
-                    choose_tints(len(self._classes), self._find_background()),
-                    strict=False,
-                )
+                zip(classes, choose_tints(len(classes), self._find_background()), strict=False)
             ),
         )
         if self._area:
-            result.areas, result.area_unit = areas, f"{self._area.unit}²"
-        if compared:
-            true, overlaps, found = compared
-            unions = true + found - overlaps
-            result.true_shares, result.ious = (
-                compute_shares(true),
-                overlaps / np.where(unions, unions, np.nan),
-            )
-        if tiles[0].rival_counts is not None and counts.any():
-            result.confidence = _compute_confidence(np.sum([t.rival_counts for t in tiles], axis=0))
+            result.areas = sums[:, 1, is_kept]
+            result.area_unit = f"{self._area.unit}²"
+        if self._truth:
+            result.true_shares = compute_shares(sums[:, 3:].sum(axis=2)[:, is_kept])
+            result.ious = compute_ious(sums[:, 3:]).diagonal(0, 1, 2)[:, is_kept]
+        if result.counts.any() and np.any(margin_counts):
+            result.confidence = _compute_confidence(np.sum(margin_counts, axis=0))
         if self._lists_objects:
             result.objects = self._list_objects(
                 runs if self._settings.zones == "objects" else None, names
@@ -171,57 +142,34 @@ class ImageCounter:
             result.overlay = self._canvas.draw(list(result.tints.values()), names)
         return result
 
-    def _read_classes(self, result: Segmentation) -> None:
-        """Settle what the first tile shows: the classes, and so the meaning of the true mask."""
-        names = np.arange(len(result.palette)) if result.names is None else result.names
-        self._classes, settings = list(dict.fromkeys(to_keys(names))), self._settings
-        indices = {name: index for index, name in enumerate(self._classes)}
-        self._label_classes = np.array([indices[name] for name in to_keys(names)], np.intp)
-        firsts = np.unique(self._label_classes, return_index=True)[1]
-        self._names, self._palette = names[firsts], result.palette[firsts]
-        self._is_ignored = np.array([name in settings.ignored for name in self._classes], bool)
-        if result.names is None:
-            check_class_names("ignore", settings.ignored, self._classes)
-        self._truth = None
-        if self._mask is not None:
-            values_by_name = {n: v for n, v in settings.values_by_name.items() if n in indices}
-            self._truth = read_truth(
-                self._mask,
-                self._stub,
-                self.shape,
-                self._classes,
-                values_by_name,
-                settings.ignore_value,
-            )
-        self._first = result
-
-    def _add_up(
-        self, runs: Runs, counts: list[np.ndarray], rival_counts: np.ndarray | None
-    ) -> _TileCounts:
-        """Sum a tile's counts by zone. Objects keep their runs, which later tiles may connect."""
-        areas = np.zeros(len(runs.rows))
+    def _count_runs(self, tile: Tile, result: Segmentation, runs: Runs) -> np.ndarray:
+        cells = result.labels
+        shape = 1 + len(result.palette) * bool(self._truth), len(result.palette)
+        if self._truth:
+            true_rows = self._truth.read(tile.rows, tile.columns) + 1
+            cells = np.where(cells < 0, -1, true_rows * shape[1] + cells)
+        counts = count_in_runs(cells, tile, runs, shape[0] * shape[1], result.weights)
+        counts = counts.reshape(len(counts), *shape)
+        pixel_areas = np.zeros(len(counts))
         if self._area:
-            areas = self._area.interpolate(runs.rows + 0.5, (runs.starts + runs.stops) / 2)
-        lengths = np.broadcast_to((runs.stops - runs.starts)[:, None], counts[0].shape)
-        tables = np.stack([lengths, counts[0] * areas[:, None], *counts], axis=1)
-        if self._settings.zones == "objects":
-            return _TileCounts(runs, tables, rival_counts)
-        codes, firsts, inverse = np.unique(runs.codes, return_index=True, return_inverse=True)
-        return _TileCounts(
-            runs.take(firsts), _sum_by_code(inverse, tables, len(codes)), rival_counts
-        )
+            pixel_areas = self._area.interpolate(runs.rows + 0.5, (runs.starts + runs.stops) / 2)
+        areas = counts.sum(axis=1, keepdims=True) * pixel_areas[:, None, None]
+        lengths = np.broadcast_to((runs.stops - runs.starts)[:, None, None], areas.shape)
+        return np.concatenate([lengths, areas, counts], axis=1)
 
     def _find_object_codes(self, result: Segmentation) -> np.ndarray:
         """Return -1 outside the objects. Only with `split` do the codes tell them apart."""
-        codes = np.append(np.where(self._is_ignored, -1, 0), -1).astype(np.int32)[result.labels]
+        codes = remap_labels(result.labels, np.where(self._is_ignored, -1, 0))
         if not self._settings.split:
             return codes
         return find_objects(result._replace(labels=codes), 0, split=True).labels
 
     def _number_objects(self, runs: Runs, tables: np.ndarray) -> tuple[Runs, np.ndarray, list[Any]]:
-        codes = runs.codes if self._settings.split else connect_runs(runs, self.shape[1])
+        codes = runs.codes if self._settings.split else connect_runs(runs, self._shape[1])
         sizes = np.bincount(codes, runs.stops - runs.starts)
-        is_kept = sizes >= resolve_min_area(self._settings.min_size, self.shape[0] * self.shape[1])
+        is_kept = sizes >= resolve_min_area(
+            self._settings.min_size, self._shape[0] * self._shape[1]
+        )
         runs = runs._replace(codes=(np.cumsum(is_kept) - 1)[codes]).take(is_kept[codes])
         if self._canvas:
             self._canvas.add_zones(runs)
@@ -233,7 +181,7 @@ class ImageCounter:
         regions = find_objects(result, min_area, settings.split)
         table = tabulate_regions(regions, result, 0, self._area)
         if settings.zones is not None:  # An object belongs to the zone that holds most of it.
-            canvas = OverlayCanvas(self.shape, None)
+            canvas = OverlayCanvas(self._shape, None)
             canvas.add_zones(self._zones.find_runs(tile) if runs is None else runs)
             zones = find_majority(
                 regions.labels, cast(np.ndarray, canvas.zones), len(regions.areas)
@@ -244,14 +192,14 @@ class ImageCounter:
 
     def _find_background(self) -> int:
         """Choose the class that overlays leave as it is."""
+        classes = self._template.classes
         if self._is_ignored.any():
             return int(self._is_ignored.argmax())
-        if self._settings.has_last_background or not self._classes:
-            return len(self._classes) - 1
-        if "background" in self._classes:
-            return self._classes.index("background")
-        assert self._first is not None
-        colors = to_rgb8(self._palette, self._first.data_range)
+        if self._settings.has_last_background or not classes:
+            return len(classes) - 1
+        if "background" in classes:
+            return classes.index("background")
+        colors = to_rgb8(self._template.palette, self._template.data_range)
         return int(np.argmin(np.ptp(colors, axis=1) / colors.max(axis=1).clip(1)))
 
 
@@ -269,18 +217,23 @@ def find_majority(labels: np.ndarray, zones: np.ndarray, count: int) -> np.ndarr
     return np.asarray(overlaps.argmax(axis=1)).ravel() - 1 if count else np.zeros(0, int)
 
 
-def _count_rivals(labels: np.ndarray, runner_ups: np.ndarray, class_count: int) -> np.ndarray:
-    """Count for each class its pixels, those of them that are unsure, and its near misses."""
-    unsure = np.flatnonzero(runner_ups.ravel() != 0)
-    winners, losers = labels.ravel()[unsure], runner_ups.ravel()[unsure] - 1
-    parts = labels.ravel(), winners, losers[winners >= 0].astype(np.int32)
-    return np.array([count_labels(part, class_count) for part in parts])
+def _count_margins(result: Segmentation) -> np.ndarray:
+    """Count each class's pixels, those with a low margin, and those where it is the runner-up."""
+    if result.runner_ups is None:
+        return np.zeros(0)
+    labels = result.labels.ravel()
+    low_margin_indices = np.flatnonzero(result.runner_ups.ravel() != 0)
+    low_margin_indices = low_margin_indices[labels[low_margin_indices] >= 0]
+    runner_ups = result.runner_ups.ravel()[low_margin_indices].astype(np.int32) - 1
+    parts = labels, labels[low_margin_indices], runner_ups
+    return np.array([count_labels(part, len(result.palette)) for part in parts])
 
 
 def _compute_confidence(counts: np.ndarray) -> float:
-    """Return the mean over classes of the share of their possible pixels that are sure."""
-    won, unsure, nearly_won = counts
-    possible = won + nearly_won
+    """Return the mean over classes of the share of their candidate pixels with a wide margin."""
+    predicted_counts, low_margin_counts, runner_up_counts = counts
+    candidate_counts = predicted_counts + runner_up_counts
     # A few stray pixels of an absent class say little about the image.
-    weights = np.minimum(possible / (_MIN_CLASS_SHARE * won.sum()), 1)
-    return float(np.average((won - unsure) / possible.clip(1), weights=weights))
+    weights = np.minimum(candidate_counts / (_MIN_CLASS_SHARE * predicted_counts.sum()), 1)
+    shares = (predicted_counts - low_margin_counts) / candidate_counts.clip(1)
+    return float(np.average(shares, weights=weights))

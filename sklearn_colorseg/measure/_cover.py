@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
 from .._classifier.estimator import PixelClassifier
-from .._files.listing import find_photographs
-from .._files.pairing import pair_masks
-from .._input.inputs import list_images
+from .._input.inputs import is_directory, split_images
+from .._masks.inputs import list_masks
+from .._masks.pairing import pair_masks
 from .._numeric.threads import map_on_threads
 from ._meter import CoverMeter
 
@@ -78,7 +79,7 @@ def compute_cover(
         try:
             return meter.measure(*pair)
         except (OSError, ValueError) as error:
-            if not isinstance(pair[0], str | os.PathLike):
+            if isinstance(error, NotFittedError) or not isinstance(pair[0], str | os.PathLike):
                 raise
             return pair[0], error
 
@@ -137,15 +138,20 @@ def summarize_errors(table: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]
     Returns
     -------
     dict of lists
-        A row for each ``class``: ``iou``, the mean over the images or zones where it is found
-        or true; ``bias``, the mean of the found share less the true one; the
+        A row for each ``class``: ``iou``, the mean over the images or zones where it is
+        predicted or true; ``bias``, the mean of the predicted share less the true one; the
         ``mean_absolute_error`` of that share; and ``count``, the number of rows compared.
     """
     columns = "class", "iou", "bias", "mean_absolute_error", "count"
     rows = []
     for name in (name for name in table if f"{name}_true" in table and f"{name}_iou" in table):
-        found, true, ious = (np.array(table[name + end], float) for end in ("", "_true", "_iou"))
-        errors, ious = (found - true)[~np.isnan(found - true)], ious[~np.isnan(ious)]
+        predicted, expected, ious = (
+            np.array(table[name + end], float) for end in ("", "_true", "_iou")
+        )
+        errors, ious = (
+            (predicted - expected)[~np.isnan(predicted - expected)],
+            ious[~np.isnan(ious)],
+        )
         means = (
             float(values.mean()) if len(values) else None
             for values in (ious, errors, np.abs(errors))
@@ -155,18 +161,9 @@ def summarize_errors(table: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]
 
 
 def _pair_inputs(images: Any, masks: Any) -> list[tuple[Any, Any]]:
-    if _is_directory(images):
-        images = find_photographs(images) or [images]
-    images = list_images(images)
-    if _is_directory(masks):
+    images = split_images(images)[0]
+    if is_directory(masks):
         pairs = pair_masks(images, masks).masks
         masks = [pairs.get(Path(image)) for image in images]
-    elif masks is not None and len(images) == 1 and not isinstance(masks, list | tuple):
-        masks = [masks]
-    if masks is not None and len(masks) != len(images):
-        raise ValueError(f"There are {len(images)} images but {len(masks)} masks.")
-    return list(zip(images, [None] * len(images) if masks is None else masks, strict=True))
-
-
-def _is_directory(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) and os.path.isdir(value)
+    masks = [None] * len(images) if masks is None else list_masks(masks, [None] * len(images))
+    return list(zip(images, masks, strict=True))

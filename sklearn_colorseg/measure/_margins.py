@@ -29,11 +29,13 @@ def correct_margins(labels: np.ndarray, is_ignored: np.ndarray, width: int) -> n
     rows, columns = np.nonzero(is_near & ~is_outside & (labels >= 0))
     interior, result = np.pad(np.where(is_near, -1, labels), 1, constant_values=-1), labels.copy()
     for _ in range(2 * width):
-        found = np.full(len(rows), -1, labels.dtype)
+        neighbors = np.full(len(rows), -1, labels.dtype)
         for down, across in _NEIGHBORS:
-            found = np.where(found < 0, interior[rows + 1 + down, columns + 1 + across], found)
-        is_found = found >= 0
-        interior[rows[is_found] + 1, columns[is_found] + 1] = found[is_found]
-        result[rows[is_found], columns[is_found]] = found[is_found]
-        rows, columns = rows[~is_found], columns[~is_found]
+            neighbors = np.where(
+                neighbors < 0, interior[rows + 1 + down, columns + 1 + across], neighbors
+            )
+        is_assigned = neighbors >= 0
+        interior[rows[is_assigned] + 1, columns[is_assigned] + 1] = neighbors[is_assigned]
+        result[rows[is_assigned], columns[is_assigned]] = neighbors[is_assigned]
+        rows, columns = rows[~is_assigned], columns[~is_assigned]
     return result

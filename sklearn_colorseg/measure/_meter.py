@@ -2,28 +2,31 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
-from .._base.saving import check_output_path, save_tiles
-from .._base.segmenter import get_final_step
-from .._base.tiling import check_one_image, map_segmentation, open_for_estimator
 from .._classifier.estimator import fit_to_names
 from .._files.image import get_source_name
 from .._files.metadata import read_metadata
 from .._input.areas import parse_pixel_size
 from .._input.images import is_file_or_pillow
-from .._input.inputs import read_input, read_pixels
-from .._input.masks import to_keys
-from .._input.pixels import Data
+from .._input.inputs import expand_paths, read_input, require_images
+from .._input.pixels import Pixels
+from .._masks.alignment import align_mask
+from .._masks.classes import invert_names, label_truth, list_named_values
+from .._masks.reading import MaskOptions, read_mask
+from .._numeric.labels import to_keys
+from .._prediction.binding import bind_image, get_final_step, list_steps, open_for_model
+from .._prediction.saving import check_output_path, save_tiles
 from .._regions.objects import resolve_min_area
 from .._validation import ParameterError, ParameterName, check_flag
 from ._counting import ImageCounter, Settings, check_class_names
 from ._margins import get_margin_width
 from ._table import Measurement, join_rows, tabulate_cover
-from ._zones import ZoneMask, limit_to_region, place_zones, read_zones
+from ._zones import align_region, align_zones, limit_to_region, read_zone_mask, read_zones
 
 
 class CoverMeter:
@@ -80,25 +83,15 @@ class CoverMeter:
         min_size: float | str = "auto",
         split: bool = False,
     ) -> None:
-        step = get_final_step(model)[0]
-        self.model, self._step = model, step
-        self._region = None if region is None else ZoneMask(region, is_binary=True)
+        step = get_final_step(model)
+        self.model = model
+        self._region = None if region is None else read_zone_mask(region, is_region=True)
+        named_values = list_named_values(mask_names) or invert_names(step)
+        self._mask_options = MaskOptions(ignore_value=ignore_value, named_values=named_values)
         ignored = ignore if isinstance(ignore, list) else [] if ignore is None else [ignore]
-        values_by_name = {
-            n: v if isinstance(v, list) else [v] for n, v in (mask_names or {}).items()
-        }
-        for value, name in (getattr(step, "names", None) or {}).items() if not mask_names else ():
-            values_by_name.setdefault(name, []).append(value)
         has_last_background = getattr(step, "colors", None) is not None
         self._settings = Settings(
-            read_zones(zones),
-            pixel_size,
-            ignored,
-            values_by_name,
-            ignore_value,
-            min_size,
-            split,
-            has_last_background,
+            read_zones(zones), pixel_size, ignored, min_size, split, has_last_background
         )
         check_flag("split", split)
         resolve_min_area(min_size, 0)
@@ -129,11 +122,12 @@ class CoverMeter:
             This meter, whose attribute ``model`` is now the fitted copy.
         """
 
-        def read(image: Any) -> Data:
-            data = read_input(image, allows_windows=True)
-            return limit_to_region(data, self._region.align(data)) if self._region else data
+        def read(image: Any) -> Pixels:
+            (source,) = read_input(image, allows_windows=True).images
+            region = self._region and align_region(self._region, source)
+            return Pixels((limit_to_region(source, region) if region else source,), "image")
 
-        self.model = self._step = fit_to_names(clone(self.model), images, read)
+        self.model = fit_to_names(clone(self.model), expand_paths(images), read)
         return self
 
     def measure(
@@ -169,33 +163,30 @@ class CoverMeter:
             For :meth:`tabulate`. It has the attributes ``file``, ``confidence``, ``warning``,
             ``overlay`` (an RGB array) and ``objects`` (a dict of columns).
         """
-        data, zones = open_for_estimator(self.model, image), self._settings.zones
-        data = (
-            read_pixels(data)
-            if objects or (self._settings.split and isinstance(zones, str))
-            else data
-        )
-        check_one_image(data)
-        region = self._region.align(data) if self._region else None
-        data = limit_to_region(data, region) if region else data
-        job = ImageCounter(
-            self._settings, data, mask, place_zones(zones, data, region), overlay, objects
-        )
-        original = image if isinstance(image, np.ndarray) and not region else None
-        halo_width = 3 * get_margin_width(job.shape) * bool(self._settings.ignored)
-        tiles = map_segmentation(
-            job.count_tile,
-            self.model,
-            data,
-            with_rivals=True,
-            halo_width=halo_width,
-            original=original,
-        )
+        settings = self._settings
+        is_whole = objects or (settings.split and settings.zones == "objects")
+        data = read_input(open_for_model(self.model, image), allows_windows=not is_whole)
+        require_images(data, "Measuring")
+        source = data.images[0]
+        region = self._region and align_region(self._region, source)
+        if region:
+            data = replace(data, images=[limit_to_region(part, region) for part in data.images])
+        # A step of the user's own may expect the array that the user gave.
+        is_array = isinstance(image, np.ndarray) and not region and len(list_steps(self.model)) > 1
+        bound = bind_image(self.model, image if is_array else data, "measure")
+        check_class_names("ignore", settings.ignored, bound.template.classes)
+        if mask is not None:
+            mask = align_mask(read_mask(mask, self._mask_options), source)
+            mask = label_truth(mask, bound.template.classes, self._mask_options.named_values)
+        zones = align_zones(settings.zones, source, region)
+        counter = ImageCounter(settings, bound, mask, zones, overlay, objects)
+        halo_width = 3 * get_margin_width(source.shape) * bool(settings.ignored)
+        tiles = bound.map_tiles(counter.count_tile, halo_width)
         if output is not None:
-            save_tiles(tiles, data, check_output_path(output), True, software)
+            save_tiles(tiles, source, check_output_path(output), True, software)
         for _ in tiles:
             pass
-        result = job.finish()
+        result = counter.sum_tiles()
         if is_file_or_pillow(image):
             result.file = get_source_name(image)
         if isinstance(image, str | os.PathLike):
@@ -251,7 +242,8 @@ class CoverMeter:
 
     def _list_classes(self, ignored: Sequence[Any]) -> list[Any]:
         """List the classes that count, if the model has the same ones for every image."""
-        classes = getattr(self._step, "classes_", np.empty(0))
-        classes = to_keys(classes[getattr(self._step, "class_order_", slice(None))])
-        classes = classes or list(getattr(self._step, "colors", None) or ())
+        step = get_final_step(self.model)
+        classes = getattr(step, "classes_", np.empty(0))
+        classes = to_keys(classes[getattr(step, "class_order_", slice(None))])
+        classes = classes or list(getattr(step, "colors", None) or ())
         return [name for name in classes if name not in ignored]

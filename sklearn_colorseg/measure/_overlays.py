@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from .._base.segmenter import Segmentation
-from .._input.tiled import Tile
+from .._input.source import Tile
 from .._numeric.labels import paint
 from .._numeric.ranges import to_rgb8
-from ._runs import Runs, expand_ranges
+from .._numeric.rows import expand_ranges
+from .._prediction.binding import Segmentation
+from ._runs import Runs
 
 # Few subjects have the first of these colours.
 _TINTS = ("magenta", "cyan", "yellow", "red", "blue", "lime", "orange", "white")
@@ -47,8 +48,10 @@ class OverlayCanvas:
         if self.zones is None:
             self.zones = np.full(self._labels.shape, -1, np.int32)
         runs = runs.take(runs.rows % self._step == 0)
-        columns, owners = expand_ranges(-(-runs.starts // self._step), -(-runs.stops // self._step))
-        self.zones[runs.rows[owners] // self._step, columns] = runs.codes[owners]
+        columns, run_indices = expand_ranges(
+            -(-runs.starts // self._step), -(-runs.stops // self._step)
+        )
+        self.zones[runs.rows[run_indices] // self._step, columns] = runs.codes[run_indices]
 
     def draw(self, tints: list[str | None], zone_names: list[Any]) -> np.ndarray:
         """Tint and outline each class, dim what is not counted, and name each zone."""
@@ -101,7 +104,7 @@ def draw_contact_sheet(measurements: Sequence[Any]) -> Image.Image:
         Each overlay has its file's name and its confidence under it, in red if it has a
         warning. The sheet holds the first 896.
     """
-    drawn = [item for item in measurements if item.overlay is not None]
+    drawn = [item for item in measurements if getattr(item, "overlay", None) is not None]
     if not drawn:
         raise ValueError("No measurement has an overlay. Pass overlay=True to CoverMeter.measure.")
     drawn.sort(key=lambda item: (1 if item.confidence is None else item.confidence, str(item.file)))

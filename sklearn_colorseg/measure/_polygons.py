@@ -9,8 +9,9 @@ import numpy as np
 
 from .._files.decoding import check_regular_file
 from .._files.georeference import Georeference
-from .._input.tiled import Tile
-from ._runs import Runs, expand_ranges
+from .._input.source import Tile
+from .._numeric.rows import expand_ranges
+from ._runs import Runs
 
 
 class Polygons(NamedTuple):
@@ -50,14 +51,18 @@ class Polygons(NamedTuple):
         (x, y), edges = self.vertices.T, np.flatnonzero(self.zones >= 0)
         # An edge crosses the rows whose centres are at or below its top, and above its bottom.
         ends = np.ceil(np.sort([y[edges], y[edges + 1]], axis=0) - 0.5)
-        rows, owners = expand_ranges(*ends.clip(tile.rows.start, tile.rows.stop).astype(np.int64))
+        rows, edge_indices = expand_ranges(
+            *ends.clip(tile.rows.start, tile.rows.stop).astype(np.int64)
+        )
         slopes = np.diff(x)[edges] / np.where(np.diff(y)[edges], np.diff(y)[edges], 1)
-        crossings = x[edges][owners] + (rows + 0.5 - y[edges][owners]) * slopes[owners]
+        crossings = (
+            x[edges][edge_indices] + (rows + 0.5 - y[edges][edge_indices]) * slopes[edge_indices]
+        )
         columns = np.floor(crossings + 0.5).clip(tile.columns.start, tile.columns.stop)
         # Sorting one key by zone, row and column pairs each entry with its exit.
         height, width = tile.rows.stop, tile.columns.stop + 1
         keys = np.sort(
-            (self.zones[edges][owners] * height + rows) * width + columns.astype(np.int64)
+            (self.zones[edges][edge_indices] * height + rows) * width + columns.astype(np.int64)
         )
         lines, starts = np.divmod(keys[::2], width)
         zones, rows = np.divmod(lines, height)

@@ -1,13 +1,16 @@
 """Zones as runs of pixels. Runs may overlap, and counting them costs only their area."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from .._input.tiled import Tile
+from .._input.source import Tile
 from .._numeric.jit import as_read_only, compiled
+from .._numeric.labels import count_cooccurrences
+from .._numeric.rows import expand_ranges
 
 _MAX_VECTOR_CLASSES = 8
 """Up to this many, a vector comparison for each class is faster than a scalar increment."""
@@ -30,7 +33,7 @@ class Runs(NamedTuple):
         return self._replace(starts=starts, stops=stops).take(is_inside)
 
 
-def join_runs(parts: list[Runs]) -> Runs:
+def join_runs(parts: Iterable[Runs]) -> Runs:
     return Runs(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -40,16 +43,10 @@ def encode_runs(codes: np.ndarray, tile: Tile) -> Runs:
     np.not_equal(codes[:, 1:], codes[:, :-1], out=is_start[:, 1:])
     offsets = np.flatnonzero(is_start)
     rows, starts = np.divmod(offsets, codes.shape[1])
-    lengths, found = np.diff(offsets, append=codes.size), codes[rows, starts]
+    lengths = np.diff(offsets, append=codes.size)
+    run_codes = codes[rows, starts]
     starts += tile.columns.start
-    return Runs(rows + tile.rows.start, starts, starts + lengths, found).take(found >= 0)
-
-
-def expand_ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List the integers of some ranges, each with the index of its range."""
-    lengths = (stops - starts).clip(0)
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    return np.arange(len(owners)) + (starts - np.cumsum(lengths) + lengths)[owners], owners
+    return Runs(rows + tile.rows.start, starts, starts + lengths, run_codes).take(run_codes >= 0)
 
 
 def connect_runs(runs: Runs, width: int) -> np.ndarray:
@@ -68,11 +65,16 @@ def connect_runs(runs: Runs, width: int) -> np.ndarray:
     return components
 
 
-def count_in_runs(labels: np.ndarray, tile: Tile, runs: Runs, class_count: int) -> np.ndarray:
+def count_in_runs(
+    labels: np.ndarray, tile: Tile, runs: Runs, class_count: int, weights: np.ndarray | None
+) -> np.ndarray:
     """Return a row of class counts for each run inside `tile`. Negative labels are skipped."""
     counts = np.zeros((len(runs.rows), class_count), np.int32)
     offsets = (runs.rows - tile.rows.start) * labels.shape[1] - tile.columns.start
     flat = as_read_only(labels.astype(np.int32, copy=False)).ravel()
+    if weights is not None:
+        pixels, run_indices = expand_ranges(offsets + runs.starts, offsets + runs.stops)
+        return count_cooccurrences(run_indices, flat[pixels], counts.shape, weights[pixels])
     _count_in_runs(flat, offsets + runs.starts, offsets + runs.stops, counts)
     return counts
 

@@ -82,7 +82,9 @@ def _list_rows(
         if table is not None
         for name, values in zip(item.classes, table.T, strict=True)
     }
-    for row, pixel_count in enumerate(item.counts.sum(axis=1).tolist()):
+    for row, pixel_count in enumerate(
+        np.ceil(item.counts.sum(axis=1).round(3)).astype(int).tolist()
+    ):
         warnings = [item.warning] * bool(item.warning)
         if not pixel_count:
             is_outside = item.zone_sizes is not None and not item.zone_sizes[row]

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._input.inputs import read_files, read_pixels
-from .._input.masks import compute_ious, count_overlaps, encode_mask, list_masks
-from .._input.raster import Raster
+from .._masks.alignment import check_mask_shape
+from .._masks.inputs import list_masks, read_masks
+from .._masks.mask import Mask
+from .._masks.reading import read_mask
+from .._numeric.labels import compute_ious
 from .._numeric.threads import map_on_threads
-
-_Prediction = tuple[tuple[int, ...], Any, Raster | None]
-"""An image's shape, its labels, and the image itself if it is known."""
+from .._prediction.binding import add_file_options
+from .._prediction.outputs import count_confusion
 
 
 def adjusted_rand(masks: Any, labels: Any) -> float:
@@ -36,7 +38,7 @@ def adjusted_rand(masks: Any, labels: Any) -> float:
     >>> adjusted_rand([[0, 0], [255, 255]], [[1, 1], [0, -1]])
     1.0
     """
-    return _average_over_images(_compute_adjusted_rand, masks, _split_labels(labels))
+    return _average_over_images(_compute_adjusted_rand, _pair_labels(masks, labels))
 
 
 def matched_iou(masks: Any, labels: Any) -> float:
@@ -63,7 +65,7 @@ def matched_iou(masks: Any, labels: Any) -> float:
     >>> matched_iou([0, 0, 0, 0, 1, 1], [7, 7, 7, 5, 2, 2])
     0.875
     """
-    return _average_over_images(_compute_matched_iou, masks, _split_labels(labels))
+    return _average_over_images(_compute_matched_iou, _pair_labels(masks, labels))
 
 
 def adjusted_rand_scorer(estimator: Any, X: Any, y: Any) -> float:
@@ -83,7 +85,7 @@ def adjusted_rand_scorer(estimator: Any, X: Any, y: Any) -> float:
     float
         Higher is better.
     """
-    return _average_over_images(_compute_adjusted_rand, y, _predict_per_image(estimator, X))
+    return _average_over_images(_compute_adjusted_rand, _pair_predictions(estimator, X, y))
 
 
 def matched_iou_scorer(estimator: Any, X: Any, y: Any) -> float:
@@ -103,59 +105,47 @@ def matched_iou_scorer(estimator: Any, X: Any, y: Any) -> float:
     float
         Higher is better.
     """
-    return _average_over_images(_compute_matched_iou, y, _predict_per_image(estimator, X))
+    return _average_over_images(_compute_matched_iou, _pair_predictions(estimator, X, y))
 
 
-def _predict_per_image(estimator: Any, X: Any) -> list[_Prediction]:
-    """Pair each image's shape with its prediction, which may be flat or colour-coded."""
-    X = read_files(X)
-    pixels, labels = read_pixels(X), estimator.predict(X)
+def _pair_predictions(estimator: Any, X: Any, y: Any) -> list[tuple[Mask, Any]]:
+    """Pair each image's mask with its prediction, which may be flat or colour-coded."""
+    X = read_files(add_file_options(estimator, X))
+    pixels = read_pixels(X)
+    masks = read_masks(y, pixels)
+    labels = estimator.predict(X)
     if pixels.layout == "table":
-        return [((len(pixels),), labels, None)]
+        return [(masks[0], np.asanyarray(labels)[:, None])]
     if isinstance(labels, np.ndarray) and labels.shape == (len(pixels),):
         labels = pixels.to_image(np.where(pixels.mask, -1, labels))
-    return list(
-        zip(
-            pixels.image_shapes,
-            [labels] if pixels.layout == "image" else labels,
-            pixels.rasters,
-            strict=True,
-        )
-    )
+    return list(zip(masks, [labels] if pixels.layout == "image" else labels, strict=True))
 
 
-def _split_labels(labels: Any) -> list[_Prediction]:
-    is_collection = np.ndim(labels[0]) == 2
-    return [(np.shape(part), part, None) for part in (labels if is_collection else [labels])]
+def _pair_labels(masks: Any, labels: Any) -> list[tuple[Mask, Any]]:
+    if np.ndim(labels[0]) == 0:  # The rows of a table.
+        return _pair_labels(np.asanyarray(masks)[:, None], np.asanyarray(labels)[:, None])
+    labels = labels if np.ndim(labels[0]) == 2 else [labels]
+    opened = map_on_threads(read_mask, list_masks(masks, list(map(np.shape, labels))), None)
+    return [(check_mask_shape(m, np.shape(p)), p) for m, p in zip(opened, labels, strict=True)]
 
 
 def _average_over_images(
-    metric: Callable[[np.ndarray], float], masks: Any, predictions: list[_Prediction]
+    metric: Callable[[np.ndarray], float], pairs: list[tuple[Mask, Any]]
 ) -> float:
-    if masks is None:
-        raise ValueError("This score needs masks: call fit(images, masks).")
-
-    def score_image(task: tuple[Any, _Prediction]) -> float | None:
-        mask, (shape, labels, image) = task
-        table = count_overlaps(encode_mask(mask, shape, image), *_encode_labels(labels, shape))
-        table = table[table.any(axis=1)][:, table.any(axis=0)]
-        return metric(table.astype(float)) if table.size else None
-
-    tasks = zip(list_masks(masks, [shape for shape, *_ in predictions]), predictions, strict=True)
-    scores = [score for score in map_on_threads(score_image, tasks, None) if score is not None]
+    tables = map_on_threads(lambda pair: count_confusion(pair[0], *_encode(pair[1])), pairs, None)
+    scores = [metric(t[t.any(axis=1)][:, t.any(axis=0)].astype(float)) for t in tables if t.any()]
     if not scores:
         raise ValueError("There is nothing to score: every pixel is masked or unknown.")
     return float(np.mean(scores))
 
 
-def _encode_labels(labels: Any, shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """Return flat class indices and the class count. Small int32 labels are used unchanged."""
-    if type(labels) is np.ndarray and (labels.dtype, labels.shape) == (np.int32, shape):
-        count = int(labels.max()) + 1
-        if labels.min() >= -1 and count <= 2**16:
-            return labels.ravel(), count
-    classes, codes = encode_mask(labels, shape)
-    return codes, len(classes)
+def _encode(labels: Any) -> tuple[np.ndarray, int]:
+    """Return class indices and the class count. Small int32 labels are used unchanged."""
+    is_plain = type(labels) is np.ndarray and labels.dtype == np.int32 and labels.ndim == 2
+    if is_plain and labels.min() >= -1 and (count := int(labels.max()) + 1) <= 2**16:
+        return labels, count
+    mask = read_mask(labels)
+    return mask.codes, len(mask.values)
 
 
 def _compute_adjusted_rand(table: np.ndarray) -> float:

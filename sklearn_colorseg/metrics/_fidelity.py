@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import Segmentation, segment
-from .._input.frames import is_data_array
+from .._input.data_arrays import is_data_array
 from .._input.images import is_file_or_pillow, read_array, read_raster
 from .._input.inputs import MAX_IMPLICIT_CHANNELS, read_files, read_pixels, read_weights
 from .._input.pixels import Pixels
@@ -18,6 +17,7 @@ from .._numeric.conversions import SPACES
 from .._numeric.labels import paint
 from .._numeric.ranges import round_to
 from .._numeric.threads import map_on_threads, split_rows
+from .._prediction.binding import Segmentation, add_file_options, segment
 from .._validation import check_option
 
 # An infinite PSNR would make a search's standard deviations NaN.
@@ -80,10 +80,8 @@ def mean_color_difference(
     """
     check_option("color_space", color_space, SPACES)
     pixels = _read_original(original)
-    if pixels.rasters[0].n_colors not in (1, 3):
-        raise ValueError(
-            f"A colour difference needs RGB or grey; got {pixels.rasters[0].n_colors} channels."
-        )
+    if pixels.n_bands not in (1, 3):
+        raise ValueError(f"A colour difference needs RGB or grey; got {pixels.n_bands} channels.")
     return _compute_mean_error(pixels, result, color_space, np.sqrt, sample_weight)[1]
 
 
@@ -140,11 +138,11 @@ def recolor(results: list[Segmentation], pixels: Pixels) -> Pixels:
         recolored.append(
             read_array(paint(labels, palette), alpha=False, data_range=raster.data_range)
         )
-    return replace(pixels, rasters=tuple(recolored))
+    return replace(pixels, images=tuple(recolored))
 
 
 def _read_and_recolor(estimator: Any, X: Any) -> tuple[Pixels, Pixels]:
-    X = read_files(X)
+    X = read_files(add_file_options(estimator, X))
     pixels = read_pixels(X)
     return pixels, recolor(segment(estimator, X), pixels)
 
@@ -160,7 +158,7 @@ def _read_result(result: Any, pixels: Pixels) -> list[Raster]:
     if isinstance(result, Pixels) or is_data_array(result) or pixels.layout == "table":
         return list(read_pixels(result).rasters)
     images = [result] if pixels.layout == "image" else result
-    n_colors = pixels.rasters[0].n_colors
+    n_colors = pixels.n_bands
     return [
         read_pixels(image).rasters[0]
         if is_data_array(image)

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import get_final_step, segment
-from .._input.class_names import apply_names
-from .._input.inputs import read_files, read_pixels
-from .._input.masks import count_overlaps, read_masks, to_keys
+from .._prediction.outputs import compare_with_masks
 
 
 def make_pixel_scorer(
@@ -46,23 +43,10 @@ def make_pixel_scorer(
 
 
 def _score_pixels(metric: Callable[..., float], sign: int, estimator: Any, X: Any, y: Any) -> float:
-    X, names = read_files(X), getattr(get_final_step(estimator)[0], "names", None)
-    rows = []
-    for result, mask in zip(segment(estimator, X), read_masks(y, read_pixels(X)), strict=True):
-        truth = apply_names(mask, names)
-        predicted = (
-            list(range(len(result.palette))) if result.names is None else to_keys(result.names)
-        )
-        table, true = (
-            count_overlaps(truth, result.labels.ravel(), len(predicted)),
-            to_keys(truth.classes),
-        )
-        rows += [(true[i], predicted[j], table[i, j]) for i, j in np.argwhere(table)]
-    if not rows:
-        raise ValueError("There is nothing to score: every pixel is masked or unknown.")
+    classes, confusion = compare_with_masks(estimator, X, y)
     # A colour becomes a string, because scikit-learn reads rows of numbers as several targets.
-    true, predicted, counts = (
-        [str(value) if isinstance(value, tuple) else value for value in column]
-        for column in zip(*rows, strict=True)
+    labels = np.array([str(name) if isinstance(name, tuple) else name for name in classes])
+    rows, columns = np.nonzero(confusion)
+    return sign * float(
+        metric(labels[rows], labels[columns], sample_weight=confusion[rows, columns])
     )
-    return sign * float(metric(true, predicted, sample_weight=counts))

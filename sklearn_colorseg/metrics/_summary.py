@@ -1,13 +1,12 @@
 """A table of a model's classes."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import Segmentation, get_final_step, get_palette, get_palette_range, segment
 from .._files.indexed import to_rgba8
-from .._input.masks import to_keys
 from .._numeric.labels import compute_shares
+from .._prediction.binding import Segmentation, bind_model, create_template, get_final_step
 
 
 def class_table(estimator: Any, X: Any = None) -> dict[str, list[Any]]:
@@ -37,16 +36,15 @@ def class_table(estimator: Any, X: Any = None) -> dict[str, list[Any]]:
     >>> table["hex"], table["share"]
     (['#000000', '#ff0000'], [0.25, 0.75])
     """
-    palette, step = get_palette(estimator), get_final_step(estimator)[0]
+    step = get_final_step(estimator)
+    template = create_template(step, getattr(step, "classes_", None))
     if X is not None:
-        results = segment(estimator, X)
-        return tabulate_classes(results[0], sum(result.count_pixels() for result in results))
+        models = list(bind_model(estimator, X))
+        return tabulate_classes(models[0].template, sum(bound.count_pixels() for bound in models))
     if not hasattr(step, "counts_"):
         raise ValueError(f"{type(step).__name__} keeps no counts. Pass the images to count as X.")
-    has_alpha = bool(getattr(step, "quantize_alpha", False)) and palette.shape[1] in (2, 4)
-    names, no_pixels = getattr(step, "classes_", None), cast(Any, None)
-    result = Segmentation(no_pixels, no_pixels, palette, get_palette_range(step), names, has_alpha)
-    return tabulate_classes(result, step.counts_)
+    has_alpha = getattr(step, "quantize_alpha", False) and template.palette.shape[1] in (2, 4)
+    return tabulate_classes(template._replace(has_alpha=bool(has_alpha)), step.counts_)
 
 
 def tabulate_classes(result: Segmentation, counts: Any) -> dict[str, list[Any]]:
@@ -55,7 +53,7 @@ def tabulate_classes(result: Segmentation, counts: Any) -> dict[str, list[Any]]:
     if result.has_alpha and entries[:, 3].min(initial=255) == 255:
         palette = palette[:, :-1]
     return {
-        "class": to_keys(np.arange(len(palette)) if result.names is None else result.names),
+        "class": result.classes,
         "color": [tuple(color) for color in palette.tolist()],
         "hex": ["#" + entry[: 3 + (entry[3] < 255)].tobytes().hex() for entry in entries],
         "pixels": counts.tolist(),

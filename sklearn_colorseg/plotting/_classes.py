@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import get_palette, segment
 from .._numeric.ranges import format_hex_colors
+from .._prediction.binding import create_template, segment
 from ..histogram import CompactHistogram
 from ..metrics import class_table
 from ._axes import get_or_create_axes
@@ -56,7 +56,9 @@ class PaletteDisplay:
         PaletteDisplay
             The plotted display.
         """
-        return cls(get_palette(estimator), np.array(class_table(estimator, X)["share"])).plot(ax)
+        return cls(
+            create_template(estimator).palette, np.array(class_table(estimator, X)["share"])
+        ).plot(ax)
 
     def plot(self, ax: Any = None) -> PaletteDisplay:
         """Draw the bars.
@@ -136,7 +138,7 @@ class HistogramDisplay:
         HistogramDisplay
             The plotted display.
         """
-        palette, results = get_palette(estimator), segment(estimator, X)
+        palette, results = create_template(estimator).palette, segment(estimator, X)
         colors = np.concatenate([raster.colors.astype(raster.dtype) for raster, *_ in results])
         labels = np.concatenate([result.labels.ravel() for result in results])
         return cls(colors[labels >= 0], labels[labels >= 0], palette).plot(ax)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.cluster.hierarchy import dendrogram
 
-from .._base.segmenter import get_final_step
 from .._numeric.ranges import format_hex_colors
+from .._prediction.binding import get_final_step
 from ._axes import format_count, get_or_create_axes
 
 _MAX_PLOTTED_LEAVES = 24
@@ -60,7 +60,7 @@ class DendrogramDisplay:
         DendrogramDisplay
             The plotted display.
         """
-        step = get_final_step(estimator)[0]
+        step = get_final_step(estimator)
         if not hasattr(step, "leaf_labels_") or not len(step.children_):
             raise ValueError(
                 f"This {type(step).__name__} has no merges. Pass a fitted "

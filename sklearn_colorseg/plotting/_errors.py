@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._input.masks import Mask, compute_ious, count_overlaps, to_keys
+from .._masks.mask import Mask
+from .._numeric.labels import compute_ious, to_keys
+from .._prediction.outputs import count_confusion
 
 UNKNOWN, BACKGROUND, TRUE_POSITIVE, FALSE_NEGATIVE, FALSE_POSITIVE, MISCLASSIFIED = range(-1, 5)
 
@@ -14,7 +16,7 @@ def classify_pixel_outcomes(
     labels: np.ndarray, n_labels: int, names: list[Any] | None, mask: Mask, background: Any
 ) -> np.ndarray:
     """Return the outcome code of each pixel, from `UNKNOWN` to `MISCLASSIFIED`."""
-    overlap = count_overlaps(mask, labels.ravel(), n_labels)
+    overlap = count_confusion(mask, labels, n_labels)
     if not overlap.any():
         raise ValueError("The mask labels no pixel: all of them are masked or unknown.")
     values = to_keys(mask.classes)
@@ -31,18 +33,18 @@ def classify_pixel_outcomes(
     else:
         true_class_indices = _match_classes(overlap, names)
     is_background = np.array([value == background for value in values])
-    true, predicted = np.arange(len(values))[:, None], true_class_indices
+    expected, predicted = np.arange(len(values))[:, None], true_class_indices
     outcomes = np.select(
         [
-            is_background[true] & is_background[predicted],
-            is_background[true],
+            is_background[expected] & is_background[predicted],
+            is_background[expected],
             is_background[predicted],
         ],
         [BACKGROUND, FALSE_POSITIVE, FALSE_NEGATIVE],
-        np.where(true == predicted, TRUE_POSITIVE, MISCLASSIFIED),
+        np.where(expected == predicted, TRUE_POSITIVE, MISCLASSIFIED),
     )
     outcomes = np.pad(outcomes[:-1], (0, 1), constant_values=UNKNOWN).astype(np.int8)
-    return outcomes[mask.codes.reshape(labels.shape), labels]
+    return outcomes[mask.codes, labels]
 
 
 def _infer_background(values: list[Any], areas: np.ndarray) -> Any:
@@ -56,8 +58,8 @@ def _match_classes(overlap: np.ndarray, names: list[Any] | None) -> np.ndarray:
     classes = np.arange(overlap.shape[1]) if names is None else factorize_names(names)[1]
     table = np.array([np.bincount(classes, row) for row in overlap])
     true_class_indices = table.argmax(axis=0) if len(table) > 1 else np.full(table.shape[1], -1)
-    true, paired = linear_sum_assignment(np.nan_to_num(compute_ious(table)), maximize=True)
-    true_class_indices[paired] = true
+    expected, paired = linear_sum_assignment(np.nan_to_num(compute_ious(table)), maximize=True)
+    true_class_indices[paired] = expected
     return np.asarray(true_class_indices[classes])
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import check_scoring
 
-from .._base.segmenter import segment_image
 from .._input.inputs import read_files, read_one_image
 from .._numeric.labels import paint
 from .._numeric.ranges import to_rgb8
+from .._prediction.binding import segment_image
 from ..metrics import adjusted_rand_scorer
 from ._axes import format_count, get_axes_grid, show_image
 

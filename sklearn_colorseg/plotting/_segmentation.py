@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import get_final_step, segment_image
 from .._input.images import read_array
-from .._input.masks import encode_mask, list_masks, to_keys
-from .._numeric.labels import compute_shares, count_labels, paint
+from .._masks.alignment import align_mask, check_mask_shape
+from .._masks.inputs import list_masks
+from .._masks.reading import read_mask
+from .._numeric.labels import compute_shares, count_labels, paint, to_keys
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import to_rgb8
+from .._prediction.binding import get_final_step, segment_image
 from .._regions.estimator import ConnectedRegions
 from ._axes import add_legend, format_count, get_axes_grid, show_image
 from ._errors import (
@@ -131,7 +133,9 @@ class SegmentationDisplay:
         result = segment_image(estimator, image)
         raster, labels, palette, names = *result[:2], result.convert_palette(), result.names
         colors = raster.data[..., : raster.n_colors].astype(raster.dtype, copy=False)
-        are_regions = isinstance(get_final_step(estimator)[0], ConnectedRegions)
+        if y is not None:
+            y = align_mask(read_mask(list_masks(y, [labels.shape])[0]), raster)
+        are_regions = isinstance(get_final_step(estimator), ConnectedRegions)
         return cls(
             colors,
             labels,
@@ -169,7 +173,7 @@ class SegmentationDisplay:
             )
         outcomes = None
         if self.y is not None:
-            mask = encode_mask(list_masks(self.y, [labels.shape])[0], labels.shape)
+            mask = check_mask_shape(read_mask(list_masks(self.y, [labels.shape])[0]), labels.shape)
             outcomes = classify_pixel_outcomes(labels, count, names, mask, self.background)
 
         n_panels, side = (2, 5) if outcomes is None else (3, 4.4)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.segmenter import get_final_step
 from .._numeric.ranges import format_hex_colors
+from .._prediction.binding import get_final_step
 from ..histogram import PeakTree
 from ._axes import format_count, get_or_create_axes
 
@@ -75,7 +75,7 @@ class PeakTreeDisplay:
         PeakTreeDisplay
             The plotted display.
         """
-        step = get_final_step(estimator)[0]
+        step = get_final_step(estimator)
         if not hasattr(step, "tree_"):
             raise ValueError(
                 f"{type(step).__name__} has no tree_. Pass a fitted HierarchicalHistogramClusterer."

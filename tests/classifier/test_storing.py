@@ -18,12 +18,6 @@ from sklearn_colorseg.datasets import make_seedlings
 VERSION_1 = Path(__file__).with_name("version_1.model")
 # An ellipsis deletes the field.
 CORRUPT_VALUES = (None, "x", [], [[]], {}, -1, 0, 2, 10**9, 10**400, 3e38, 1e300, np.nan, ...)
-# The parser accepts these values, and predict_proba then fails. Remove each when it is validated.
-UNVALIDATED_VALUES = {
-    ("light",): ([], {}, 0),
-    ("light", "means", 0, 0): (3e38, 1e300),
-    ("light", "whitening", 0, 0): (1e300,),
-}
 KINDS = {
     "names": lambda x, y: (x, y, {"names": {True: '=plánt "1"', False: "土"}}),
     "colours": lambda x, y: (x, np.uint8(y[..., None] * [0, 255, 0]), {"color_space": "oklab"}),
@@ -147,8 +141,6 @@ def test_any_corrupted_field_is_refused_or_harmless(model_text, tmp_path, small_
     path, original = tmp_path / "m", json.loads(model_text)
     refused_keys, failures = set(), []
     for key_path, value in product(list_key_paths(original), CORRUPT_VALUES):
-        if value in UNVALIDATED_VALUES.get(key_path, ()):
-            continue
         parent = fields = json.loads(model_text)
         for key in key_path[:-1]:
             parent = parent[key]

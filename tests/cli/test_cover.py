@@ -117,7 +117,7 @@ def test_region_restricts_measured_pixels(photos, capsys):
     assert_allclose(read_plant_shares(), [mask[region].mean() for _, mask in photos], rtol=0.1)
     assert_array_equal(np.array(Image.open("masks/2.png").convert("RGBA"))[..., 3] > 0, region)
     for invalid_region, message in (
-        (region[1:], "bed.png has 200 x 149"),
+        (region[1:], "bed.png has shape (149, 200)"),
         (region & False, "is empty"),
     ):
         Image.fromarray(invalid_region).save("bed.png")

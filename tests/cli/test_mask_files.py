@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from sklearn_colorseg._files.pairing import pair_by_name
+from sklearn_colorseg._masks.pairing import pair_by_name
 from sklearn_colorseg.io import read_mask, read_named_masks
 
 BLACK, GREY, WHITE = (0, 0, 0), (128, 128, 128), (255, 255, 255)

@@ -9,10 +9,10 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 from sklearn_colorseg import SOFMQuantizer
-from sklearn_colorseg._base.segmenter import segment_image
 from sklearn_colorseg._cli.main import main
 from sklearn_colorseg._files import geotiff
 from sklearn_colorseg._input import tiled
+from sklearn_colorseg._prediction.binding import segment_image
 from sklearn_colorseg.datasets import make_seedlings
 from sklearn_colorseg.io import _images, read_image
 from sklearn_colorseg.metrics import matched_iou
@@ -154,7 +154,7 @@ def test_large_file_is_processed_in_windows_without_seams(
 
     full_image = read_image(path, max_pixels=10**6)
     labels = read_labels("out.tif")
-    assert_array_equal(labels, segment_image(fitted[0], full_image, True).labels)
+    assert_array_equal(labels, segment_image(fitted[0], full_image, "transform").labels)
     if command_line == "segment":
         assert matched_iou(mask[:, 64:], labels[:, 64:]) > 0.95
     with open("report.csv", encoding="utf-8-sig") as file:

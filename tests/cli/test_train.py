@@ -103,9 +103,12 @@ def test_12_bit_and_8_bit_images_give_equal_cover(pairs, is_mosaic, monkeypatch)
 
 
 def test_photograph_is_rejected_as_mask(photo, capsys):
-    Image.fromarray(photo).save("a.png")
-    assert run_cli("train a.png --masks a.png -o a.model") == 1
+    for name in ("a.png", "b.png"):
+        Image.fromarray(photo).save(name)
+    assert run_cli("train b.png --masks a.png -o a.model") == 1
     assert "a.png is no mask" in capsys.readouterr().err
+    assert run_cli("train a.png --masks a.png -o a.model") == 1
+    assert "No image has a mask" in capsys.readouterr().err
 
 
 def test_single_class_is_rejected(capsys):

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageDraw, ImageFilter
 from scipy.ndimage import gaussian_filter
 
-from sklearn_colorseg._files.masks import MaskOptions, read_mask_file
-from sklearn_colorseg._input.masks import encode_mask
+from sklearn_colorseg._masks.reading import MaskOptions
+from sklearn_colorseg._masks.reading import read_mask as read_mask_file
 from sklearn_colorseg.io import read_mask
 
 STROKE_COLORS = [(34, 177, 76), (237, 28, 36), (0, 0, 0)]
@@ -90,12 +90,17 @@ def test_instance_labels_are_not_treated_as_compression_artifacts(tmp_path, name
     assert len(np.unique(read_mask(tmp_path / name))) == 256
 
 
+def encode_mask(source):
+    mask = read_mask_file(source)
+    return mask.classes, mask.codes.ravel()
+
+
 def test_nodata_is_unknown_unless_it_is_zero(write_geotiff):
     labels = np.uint8([[0, 1, 2, 255]])[..., None]
     path = write_geotiff(labels, nodata=255)
     assert read_mask(path).tolist() == [[0, 1, 2, -1]]
     assert read_mask(path, binary=True).tolist() == [[False, True, True, None]]
-    classes, codes = encode_mask(path, (1, 4))
+    classes, codes = encode_mask(path)
     assert (classes.tolist(), codes.tolist()) == ([0, 1, 2], [0, 1, 2, -1])
     path = write_geotiff(np.uint8([[1, 0, 2, 0, 255]])[..., None], nodata=0)
     assert read_mask(path).tolist() == [[1, 0, 2, 0, 255]]
@@ -171,8 +176,8 @@ def test_disallowed_transparency_error_names_both_interpretations(tmp_path):
 @pytest.mark.parametrize("n_channels", [1, 3])
 def test_masked_array_values_are_not_classes(n_channels):
     values = np.uint8([[0, 99, 7, 7]])[..., None].repeat(n_channels, axis=2)
-    classes, codes = encode_mask(np.ma.masked_equal(values, 99), (1, 4))
+    classes, codes = encode_mask(np.ma.masked_equal(values, 99))
     assert classes.reshape(2, n_channels)[:, 0].tolist() == [0, 7]
     assert codes.tolist() == [0, -1, 1, 1]
-    classes, codes = encode_mask(np.ma.masked_array(values, True), (1, 4))
+    classes, codes = encode_mask(np.ma.masked_array(values, True))
     assert (len(classes), codes.tolist()) == (0, [-1] * 4)

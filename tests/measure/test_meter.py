@@ -166,7 +166,10 @@ def test_output_indices_follow_the_names(model, tmp_path):
         ({"min_size": -1}, "min_size must be"),
         ({"min_size": 1.5}, "min_size must be"),
         ({"split": "yes"}, "split must be"),
-        ({"region": np.where(MASK, 255, 128).astype(np.uint8)}, "black or transparent outside"),
+        (
+            {"region": np.where(MASK, 255, 128).astype(np.uint8)},
+            "background, black, or transparent",
+        ),
         ({"zones": {"type": "Point", "coordinates": [1, 2]}}, "is a Point"),
         ({"zones": {"type": "Polygon"}}, "lacks 'coordinates'"),
         ({"zones": make_polygon([[0, 0], [1, 1]])}, "under three points"),

@@ -211,7 +211,7 @@ def test_remove_weak_borders_keeps_only_high_contrast_borders():
     image[120:180, 20:80, 1] += 80
     classes = np.zeros((200, 200), np.int32)
     classes[:40, :60], classes[120:180, 20:80] = 1, 2
-    raster = read_one_image(image).rasters[0]
+    raster = read_one_image(image)
     merged = remove_weak_borders(label_connected_components(classes, raster), raster)
     assert_array_equal(merged.labels, classes == 2)
     assert merged.classes.tolist() == [0, 2]

@@ -15,11 +15,9 @@ from .._files.encoding import encode
 from .._files.geotiff import LabeledWindow, write_labels
 from .._files.image import OUTPUT_FORMATS
 from .._files.text import add_software
-from .._input.masks import to_keys
-from .._input.pixels import Data, Pixels, get_prototype
-from .._input.tiled import Tile, TiledImage
+from .._input.source import ImageSource, Tile
 from .._numeric.ranges import to_rgb8
-from .segmenter import Segmentation
+from .binding import Segmentation
 
 _logger = logging.getLogger(__name__)
 
@@ -32,21 +30,19 @@ def check_output_path(path: str | os.PathLike[str]) -> Path:
 
 def save_tiles(
     tiles: Iterable[tuple[Tile, Segmentation]],
-    image: Data,
+    image: ImageSource,
     path: Path,
     preserve_indices: bool,
     software: str | None,
 ) -> None:
     """Write one image's labels. A TIFF of a georeferenced or tiled image is a GeoTIFF."""
     software = software or ("colorseg segment" if preserve_indices else None)
-    tiles, prototype, is_tiled = iter(tiles), get_prototype(image), isinstance(image, TiledImage)
-    first_tile, first = next(tiles)
+    first_tile, first = next(tiles := iter(tiles))
     tiles = chain([(first_tile, first)], tiles)
-    shape, georeference = (
-        image.shape if is_tiled else prototype.shape,
-        prototype.metadata.georeference,
-    )
-    if OUTPUT_FORMATS[path.suffix.lower()] == "TIFF" and (georeference or is_tiled):
+    shape = image.shape
+    is_tiled = first.labels.shape != shape
+    name, _, _, georeference, _ = image.prototype.metadata
+    if OUTPUT_FORMATS[path.suffix.lower()] == "TIFF" and (georeference or image.is_tiled):
         if first.has_alpha:
             raise ValueError("A GeoTIFF cannot hold a palette with alpha. Use .png.")
         windows: Iterator[LabeledWindow] = (
@@ -59,8 +55,8 @@ def save_tiles(
                 windows,
                 to_rgb8(first.palette, first.data_range),
                 georeference,
-                may_have_nodata=is_tiled or bool(first.labels.min() < 0),
-                names=() if first.names is None else to_keys(first.names),
+                may_have_nodata=image.is_tiled or bool(first.labels.min() < 0),
+                names=() if first.names is None else first.classes,
                 software=software,
             )
         return
@@ -77,25 +73,24 @@ def save_tiles(
                 alpha[tile.slices] = part
     _write_encoded(path, labels, alpha, first, preserve_indices, software)
     if georeference:
-        name = prototype.metadata.name
         _logger.warning(
             "%s has lost the georeference of %s. A .tif would keep it.", path.name, name
         )
 
 
 def save_frames(
-    results: Sequence[Segmentation], frames: Pixels, path: Path, software: str | None
+    results: Sequence[Segmentation], timing: Timing, path: Path, software: str | None
 ) -> None:
     """Write the frames of an animation, which must share a palette."""
     if any(not np.array_equal(result.palette, results[0].palette) for result in results):
         raise ValueError("The frames of an animation must share a palette: drop PerImage.")
     labels = np.stack([result.labels for result in results])
-    freeze_static_labels(labels, [raster.data for raster in frames.rasters])
+    freeze_static_labels(labels, [result.raster.data for result in results])
     alphas, alpha = list(map(_get_alpha, results)), None
     if dtype := next((part.dtype for part in alphas if part is not None), None):
         opaque = np.full(labels.shape[1:], np.iinfo(dtype).max, dtype)
         alpha = np.stack([opaque if part is None else part for part in alphas])
-    _write_encoded(path, labels, alpha, results[0], False, software, frames.timing)
+    _write_encoded(path, labels, alpha, results[0], False, software, timing)
 
 
 def _get_alpha(result: Segmentation) -> np.ndarray | None:

@@ -9,12 +9,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import ndimage
 
-from .image import RefusedError
+from .._files.image import RefusedError
+from .._numeric.labels import count_labels, remap_labels
+from .mask import ARTIFACT_TOLERANCE
 
 MAX_CLASS_COLORS = 32
 """The limit for a mask that must be cleaned. An exact mask may have any number of values."""
-ARTIFACT_TOLERANCE = 28
-"""Compression changes a flat colour by less than this."""
 
 _ROUNDING_TOLERANCE = 15
 _RINGING_TOLERANCE = 150
@@ -30,19 +30,23 @@ def find_mask_colors(
     colors: np.ndarray, codes: np.ndarray, is_named: np.ndarray, is_lossy: bool, is_strokes: bool
 ) -> list[int] | None:
     """Return the rows of `colors` that are classes, or None if they all are."""
-    counts = _count_pixels(codes, len(colors))
+    counts = count_labels(codes.ravel(), len(colors))
     left, right, above, below = neighbors = _get_neighbors(codes)
     is_interior = np.logical_and.reduce([neighbor == codes for neighbor in neighbors])
-    interior_counts = _count_pixels(codes[is_interior], len(colors))
+    interior_counts = count_labels(codes[is_interior], len(colors))
     # A pixel of a soft edge lies between two other values. One of a thin line does not.
     is_transition = (left != right) & (left != codes) & (right != codes)
     is_transition |= (above != below) & (above != codes) & (below != codes)
     is_thin = (4 * interior_counts < counts) & ~is_named
-    is_blend = is_thin & (2 * _count_pixels(codes[is_transition], len(colors)) > counts)
+    is_blend = is_thin & (2 * count_labels(codes[is_transition], len(colors)) > counts)
     is_photograph = counts[is_thin].sum() > _MAX_BLENDED_FRACTION * codes.size
     if not is_lossy and is_photograph and len(colors) <= MAX_CLASS_COLORS:
         return None
-    if not is_lossy and 20 * counts[is_blend].sum() <= (counts - interior_counts).sum():
+    # The blends of a soft edge touch one another. A rim of a single value is a class.
+    has_blend = np.append(is_blend, False)
+    is_beside_blend = np.logical_or.reduce([has_blend[n] & (n != codes) for n in neighbors])
+    is_soft_edge = is_blend & (count_labels(codes[is_beside_blend], len(colors)) > 0)
+    if not is_lossy and 20 * counts[is_soft_edge].sum() <= (counts - interior_counts).sum():
         return None
 
     is_noisy = is_lossy or (len(colors) > MAX_CLASS_COLORS and not is_strokes)
@@ -50,7 +54,7 @@ def find_mask_colors(
     window = 4 if is_lossy else 7  # A blur is wider than the edge of a compressed mask.
     gradients = (ndimage.morphological_gradient(plane, window) for plane in planes)
     is_flat = np.logical_and.reduce([values <= ARTIFACT_TOLERANCE / 2 for values in gradients])
-    flat_counts = _count_pixels(codes[is_flat], len(colors))
+    flat_counts = count_labels(codes[is_flat], len(colors))
     is_flat_region = flat_counts >= np.maximum(counts / 10, _MIN_AREA)
     is_solid = (4 * interior_counts >= 3 * counts) & (counts >= 4 * _MIN_AREA)
     _check_class_count(np.flatnonzero(is_solid).tolist())
@@ -92,7 +96,7 @@ def assign_to_class_colors(
     """
     nearest, distances = _find_nearest(colors, class_rows)
     nearest[is_strokes & (distances > _ROUNDING_TOLERANCE)] = -1
-    result = np.append(nearest, -1).astype(np.int32)[codes]
+    result = remap_labels(codes, nearest)
     if len(class_rows) < 3 or is_strokes:
         return result
     # Otherwise the edge between black and white would become a line of a grey class.
@@ -116,10 +120,10 @@ def find_stroke_colors(
     colors: np.ndarray, codes: np.ndarray, opacity: np.ndarray
 ) -> tuple[list[int], np.ndarray]:
     """Return the class rows of a transparent layer, and each pixel's index in them, or -1."""
-    counts, is_visible = _count_pixels(codes, len(colors)), codes >= 0
+    counts, is_visible = count_labels(codes.ravel(), len(colors)), codes >= 0
     matches_neighbor = [(neighbor == codes) | (neighbor < 0) for neighbor in _get_neighbors(codes)]
     is_core = np.logical_and.reduce(matches_neighbor) & (opacity == 1)
-    class_rows = np.flatnonzero(2 * _count_pixels(codes[is_core], len(colors)) > counts).tolist()
+    class_rows = np.flatnonzero(2 * count_labels(codes[is_core], len(colors)) > counts).tolist()
     max_opacities = np.zeros(len(colors))
     np.maximum.at(max_opacities, codes[is_visible], opacity[is_visible])
     _add_thin_line_colors(class_rows, colors, counts, _ROUNDING_TOLERANCE, max_opacities)
@@ -178,10 +182,6 @@ def _check_class_count(class_rows: list[int]) -> None:
             f"has soft edges or lossy compression, and more than {MAX_CLASS_COLORS} colours. "
             "Save it as PNG with hard edges."
         )
-
-
-def _count_pixels(codes: np.ndarray, color_count: int) -> np.ndarray:
-    return np.bincount(codes.ravel() + 1, minlength=color_count + 1)[1:]
 
 
 def _get_neighbors(codes: np.ndarray) -> list[np.ndarray]:

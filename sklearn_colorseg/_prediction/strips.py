@@ -1,24 +1,22 @@
-"""Apply a fitted model to any input: in strips on threads, or lazily in chunks."""
+"""Run a fitted model on a raster, in strips on threads: labels, counts, colours, probabilities."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._input.chunked import ChunkedImage
-from .._input.inputs import Weights, read_pixels
-from .._input.pixels import Data, restore_layout
+from .._input.inputs import Weights
+from .._input.pixels import Pixels, restore_layout
 from .._input.raster import Raster
+from .._input.source import ImageSource, Tile
 from .._input.space import WorkingSpace
-from .._input.tiled import WindowedImage
 from .._numeric.jit import compiled
 from .._numeric.labels import count_labels, paint
 from .._numeric.ranges import round_to
 from .._numeric.threads import map_on_threads, split_rows
-from . import lazy
 
 LUMA_WEIGHTS = np.array([0.299, 0.587, 0.114])
 
@@ -27,6 +25,9 @@ StripLabeler = Callable[[slice, np.ndarray], None]
 
 Ditherer = Callable[[Raster], np.ndarray]
 """Chooses the palette entry to paint at each pixel, in place of the model."""
+
+Weigher = Callable[[Raster, np.ndarray | None], np.ndarray | None]
+"""Multiplies flat weights by those of a raster's own pixels. None stands for ones."""
 
 
 class Model(Protocol):
@@ -88,66 +89,79 @@ class LabelingResult(NamedTuple):
 
 
 def label_and_count(
-    model: Model, data: Data, weights: Weights, keep: bool, n_jobs: int | None
+    model: Model,
+    data: Pixels,
+    weights: Weights,
+    keeps_labels: bool,
+    n_jobs: int | None,
+    weigh: Weigher | None = None,
 ) -> LabelingResult:
-    """Count the pixels of each class. If `keep`, also return the labels of in-memory images."""
+    """Count the pixels of each class. A tiled image's labels are never kept."""
     if not len(model.palette):
         return LabelingResult(model, [], np.zeros(0, np.int64))
-    if isinstance(data, WindowedImage):
-        counts = data.map_tiles(
-            lambda tile, raster: count_labels(
-                tile.crop_halo(label_raster(model, raster, 1)).ravel(), len(model.palette)
-            ),
-            "count",
-            model.halo_width,
-            n_jobs,
-        )
-        return LabelingResult(model, [], reduce(np.add, counts))
-    if isinstance(data, ChunkedImage):
-        (labels,) = label_images(model, data, n_jobs)
-        return LabelingResult(model, [], lazy.count_chunks(labels, len(model.palette), weights[0]))
-    pairs, adapted_model = (
-        zip(read_pixels(data).rasters, weights, strict=True),
-        adapt_model_to_layout(model, data),
+    adapted_model = adapt_model_to_layout(model, data)
+    keeps_labels &= not data.is_tiled
+    kept_labels: list[Any] = []
+
+    def count_tile(tile: Tile, raster: Raster, weights: np.ndarray | None) -> np.ndarray:
+        label_strip = adapted_model.create_labeler(raster)
+        weights = weigh(raster.crop(tile.core), weights) if weigh else weights
+        labels = np.empty(raster.shape, np.int32) if keeps_labels else None
+        top = tile.core[0].start
+
+        def count_strip(rows: slice) -> np.ndarray:
+            shape = rows.stop - rows.start, raster.shape[1]
+            strip = np.empty(shape, np.int32) if labels is None else labels[rows]
+            label_strip(slice(rows.start + top, rows.stop + top), strip.ravel())
+            strip_weights = (
+                None if weights is None else weights.reshape(len(tile.rows), -1)[rows].ravel()
+            )
+            return count_labels(strip[:, tile.core[1]].ravel(), len(model.palette), strip_weights)
+
+        kept_labels.extend([labels] * keeps_labels)
+        strips = split_into_strips(model, (len(tile.rows), raster.shape[1]))
+        return np.sum(map_on_threads(count_strip, strips, n_jobs), axis=0)
+
+    counts = sum(
+        sum(image.reduce_tiles(count_tile, _add_counts, w, "count", model.halo_width, n_jobs))
+        for image, w in zip(data.images, weights, strict=True)
     )
-    kept_labels, counts = zip(
-        *(_count_raster(adapted_model, *pair, keep, n_jobs) for pair in pairs), strict=True
-    )
-    return LabelingResult(
-        model, [labels for part in kept_labels for labels in part], np.sum(counts, axis=0)
-    )
+    return LabelingResult(model, kept_labels, np.asarray(counts))
 
 
-def label_images(model: Model, data: Data, n_jobs: int | None) -> list[Any]:
+def _add_counts(parts: list[np.ndarray], key: tuple[int, int]) -> np.ndarray:
+    return np.sum(parts, axis=0)
+
+
+def label_images(model: Model, data: Pixels, n_jobs: int | None) -> list[Any]:
     """Return the ``(h, w)`` labels of each image. A chunked image's are a dask array."""
-    if isinstance(data, ChunkedImage):
-        label = partial(label_raster, model, n_jobs=1)
-        return [lazy.map_chunks(data, model.halo_width, label, np.empty((0, 0), np.int32))]
-    return [
-        label_raster(adapt_model_to_layout(model, data), raster, n_jobs)
-        for raster in read_pixels(data).rasters
-    ]
+    label = partial(label_raster, adapt_model_to_layout(model, data), n_jobs=n_jobs)
+    return [image.map_labels(label, model.halo_width, None) for image in data.images]
 
 
 def paint_images(
     model: Model,
-    data: Data,
+    data: Pixels,
     n_jobs: int | None,
     labels: Sequence[np.ndarray] = (),
     dither: Ditherer | None = None,
 ) -> Any:
     """Return the input in its classes' colours, using its `labels` if they are known."""
-    paint_raster = partial(_paint_raster, adapt_model_to_layout(model, data), dither)
-    if isinstance(data, ChunkedImage):
-        painted = [lazy.map_chunks(data, model.halo_width, partial(paint_raster, 1))]
-    else:
-        painted = [
-            paint_raster(n_jobs, *pair) for pair in zip_longest(read_pixels(data).rasters, labels)
-        ]
+    paint_raster = partial(_paint_raster, adapt_model_to_layout(model, data), dither, n_jobs)
+    painted = [
+        image.map_pixels(partial(paint_raster, image_labels), model.halo_width)
+        for image, image_labels in zip_longest(data.images, labels)
+    ]
     return restore_layout(painted, data, is_painted=True)
 
 
-def adapt_model_to_layout[AnyModel: Model](model: AnyModel, data: Data) -> AnyModel:
+def compute_probabilities(model: Model, image: ImageSource, n_jobs: int | None) -> Any:
+    """Return the probability of each class, along the last axis."""
+    like = np.empty((0, 0, len(model.palette)), np.float32)
+    return image.map_pixels(partial(_compute_probabilities, model, n_jobs), model.halo_width, like)
+
+
+def adapt_model_to_layout[AnyModel: Model](model: AnyModel, data: Pixels) -> AnyModel:
     """Return `model`, without its spatial terms if `data` is a table."""
     return model.drop_neighbors() if data.layout == "table" else model
 
@@ -159,9 +173,9 @@ def match_channels(palette: np.ndarray, raster: Raster) -> np.ndarray:
     return palette.repeat(3, axis=1) if (palette.shape[1], raster.n_colors) == (1, 3) else palette
 
 
-def split_into_strips(model: Model, raster: Raster) -> list[slice]:
+def split_into_strips(model: Model, shape: tuple[int, int]) -> list[slice]:
     # Each strip reads `halo_width` extra rows on both sides. `min_rows` bounds that overhead.
-    return split_rows(*raster.shape, min_rows=max(1, 10 * model.halo_width))
+    return split_rows(*shape, min_rows=max(1, 10 * model.halo_width))
 
 
 def label_raster(model: Model, raster: Raster, n_jobs: int | None) -> np.ndarray:
@@ -169,28 +183,10 @@ def label_raster(model: Model, raster: Raster, n_jobs: int | None) -> np.ndarray
     label_strip, labels = model.create_labeler(raster), np.empty(raster.shape, np.int32)
     map_on_threads(
         lambda rows: label_strip(rows, labels[rows].ravel()),
-        split_into_strips(model, raster),
+        split_into_strips(model, raster.shape),
         n_jobs,
     )
     return labels
-
-
-def _count_raster(
-    model: Model, raster: Raster, weights: np.ndarray | None, keep: bool, n_jobs: int | None
-) -> tuple[list[np.ndarray], np.ndarray]:
-    label_strip, width = model.create_labeler(raster), raster.shape[1]
-    labels = np.empty(raster.shape, np.int32) if keep else None
-
-    def count_strip(rows: slice) -> np.ndarray:
-        start, stop = rows.start * width, rows.stop * width
-        strip_labels = np.empty(stop - start, np.int32) if labels is None else labels[rows].ravel()
-        label_strip(rows, strip_labels)
-        return count_labels(
-            strip_labels, len(model.palette), None if weights is None else weights[start:stop]
-        )
-
-    counts = map_on_threads(count_strip, split_into_strips(model, raster), n_jobs)
-    return [] if labels is None else [labels], reduce(np.add, counts)
 
 
 def renumber_labels(labels: np.ndarray, numbers: np.ndarray, n_jobs: int | None) -> None:
@@ -217,24 +213,43 @@ def _paint_raster(
     model: Model,
     dither: Ditherer | None,
     n_jobs: int | None,
+    known_labels: np.ndarray | None,
     raster: Raster,
-    known_labels: np.ndarray | None = None,
 ) -> np.ndarray:
     labels = known_labels if dither is None else dither(raster)
-    label_strip, width = model.create_labeler(raster), raster.shape[1]
+    label_strip = model.create_labeler(raster)
     palette = raster.convert_palette(match_channels(model.palette, raster), model.space.data_range)
+    palette = palette[:, : raster.data.shape[2]]
     painted = np.empty_like(raster.data)
-    has_passthrough = raster.valid is not None or raster.n_colors < raster.data.shape[2]
 
     def paint_strip(rows: slice) -> None:
         if labels is None:
-            strip_labels = np.empty((rows.stop - rows.start) * width, np.int32)
+            strip_labels = np.empty((rows.stop - rows.start) * raster.shape[1], np.int32)
             label_strip(rows, strip_labels)
         else:
             strip_labels = labels[rows].ravel()
-        if has_passthrough:
+        if raster.valid is not None or palette.shape[1] < painted.shape[2]:
             painted[rows] = raster.data[rows]
+        if raster.valid is not None and palette.shape[1] > raster.n_colors:
+            painted[rows][raster.data[rows, :, -1] == 0] = 0  # As a palette's transparent entry.
         paint(strip_labels, palette, painted[rows])
 
-    map_on_threads(paint_strip, split_into_strips(model, raster), n_jobs)
+    map_on_threads(paint_strip, split_into_strips(model, raster.shape), n_jobs)
     return raster.restore(painted)
+
+
+def _compute_probabilities(model: Model, n_jobs: int | None, raster: Raster) -> np.ndarray:
+    if not (score := getattr(model, "score_classes", None)):  # Its decisions are hard.
+        labels = label_raster(model, raster, n_jobs)[..., None]
+        return np.where(labels < 0, np.float32(np.nan), labels == np.arange(len(model.palette)))
+    result = np.empty((*raster.shape, len(model.palette)), np.float32)
+
+    def fill_strip(rows: slice) -> None:
+        labels = np.empty((rows.stop - rows.start) * raster.shape[1], np.int32)
+        scores = score(raster, rows, labels)
+        scores /= np.where(labels < 0, np.nan, scores.sum(axis=0))
+        for label, plane in enumerate(scores):
+            result[rows, :, label] = plane.reshape(-1, raster.shape[1])
+
+    map_on_threads(fill_strip, split_into_strips(model, raster.shape), n_jobs)
+    return result

@@ -4,43 +4,61 @@ import base64
 import io
 import json
 import math
-from pathlib import Path
+import warnings
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from .image import check_pixel_count, prefix_errors_with_name
+from .._files.decoding import decode
+from .._files.image import check_pixel_count, prefix_errors_with_name
+from .mask import BACKGROUND, Mask, Runs
 
-BACKGROUND = "background"
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
 """The sizes with which LabelMe exports lines and points."""
 
 
 def is_labelme(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and b'"shapes"' in path.read_bytes()
+    """Return whether a file is JSON with shapes. A damaged one counts, so that it is reported."""
+    try:
+        return path.suffix.lower() == ".json" and "shapes" in json.loads(path.read_bytes())
+    except RecursionError, TypeError, ValueError:
+        return b'"shapes"' in path.read_bytes()
 
 
-def read_labelme(path: Path) -> tuple[list[str], np.ndarray]:
-    """Return the labels, and each pixel's index in them or -1. Later shapes cover earlier ones."""
+def read_labelme(path: Path) -> Mask:
+    """Rasterize the shapes, of which later ones cover earlier ones."""
     try:
         fields = json.loads(path.read_bytes())
+        if "imagePath" in fields and not (fields.get("imageHeight") and fields.get("imageWidth")):
+            image = decode(path.parent.joinpath(*PureWindowsPath(fields["imagePath"]).parts))
+            fields["imageHeight"], fields["imageWidth"] = image.array.shape[:2]
         shape = int(fields["imageHeight"]), int(fields["imageWidth"])
         with prefix_errors_with_name(path):
             check_pixel_count(shape, None)
-        codes, labels = Image.new("I", shape[::-1]), [BACKGROUND]
+        codes = Image.new("I", shape[::-1])
+        labels = [BACKGROUND]
         for annotation in fields["shapes"]:
-            label = {"_background_": BACKGROUND}.get(
-                annotation["label"], str(annotation["label"]).strip()
-            )
+            label = str(annotation["label"]).strip()
+            label = BACKGROUND if label == "_background_" else label
             if not label:
                 raise ValueError("a shape has an empty label")
             labels += [label] * (label not in (*labels, "__ignore__"))
-            _draw_shape(codes, annotation, labels.index(label) if label in labels else -1)
+            if annotation["points"]:
+                _draw_shape(codes, annotation, labels.index(label) if label in labels else -1)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is not a valid LabelMe file: {cause}.") from None
-    return labels, np.array(codes)
+    runs = Runs.from_codes(np.array(codes))
+    mask = Mask(runs, np.array(labels)[:, None], str(path), is_upright=True)
+    for label in mask.classes[1:][mask.counts[1:] == 0].tolist():
+        warnings.warn(
+            f"{path}: the label {label!r} has no pixels. Its shapes are empty, lie outside the "
+            "image, or are covered by later ones.",
+            stacklevel=2,
+        )
+    return mask.drop(mask.counts == 0)
 
 
 def _draw_shape(codes: Image.Image, annotation: dict[str, Any], code: int) -> None:
@@ -55,9 +73,9 @@ def _draw_shape(codes: Image.Image, annotation: dict[str, Any], code: int) -> No
             points[0], math.dist(*points) if shape_type == "circle" else _POINT_RADIUS, code
         )
     elif shape_type in ("line", "linestrip"):
-        draw.line(points, code, _LINE_WIDTH)
+        draw.line(points, code, _LINE_WIDTH, joint="curve")
     elif shape_type == "mask":
         bitmap = np.array(Image.open(io.BytesIO(base64.b64decode(annotation["mask"]))).convert("L"))
-        draw.bitmap((int(points[0][0]), int(points[0][1])), Image.fromarray(bitmap > 0), code)
+        draw.bitmap((round(points[0][0]), round(points[0][1])), Image.fromarray(bitmap > 0), code)
     else:
         raise ValueError(f"the shape type {shape_type!r} is unknown")

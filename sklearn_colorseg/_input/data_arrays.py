@@ -11,10 +11,9 @@ from .._files.georeference import Georeference
 from .._numeric.ranges import get_full_scale
 
 _BAND_NAMES = ("band", "bands", "channel", "channels", "c", "rgb", "rgba", "variable", "wavelength")
-_SPATIAL_NAMES = (
-    *("x", "y", "lat", "lon", "latitude", "longitude", "easting", "northing"),
-    *("row", "rows", "col", "cols", "column", "columns", "height", "width"),
-)
+_X_NAMES = ("x", "lon", "longitude", "easting", "col", "cols", "column", "columns", "width")
+_Y_NAMES = ("y", "lat", "latitude", "northing", "row", "rows", "height")
+_SPATIAL_NAMES = _X_NAMES + _Y_NAMES
 _NODATA_NAMES = ("_FillValue", "nodata", "missing_value")
 
 
@@ -42,7 +41,15 @@ def get_georeference(array: Any) -> Georeference | None:
     """Return the CRS and the transform, if rioxarray is imported and the array has them."""
     if not hasattr(array, "rio") or array.rio.crs is None:
         return None
-    return Georeference(array.rio.crs, array.rio.transform(recalc=min(array.rio.shape) > 1))
+    from rasterio import Affine
+
+    x_dims, y_dims = (_find_dimensions(array, names) for names in (_X_NAMES, _Y_NAMES))
+    if not (x_dims and y_dims):
+        return None
+    rio = array.copy(deep=False).rio.set_spatial_dims(x_dims[0], y_dims[0]).rio
+    transform = rio.transform(recalc=min(rio.shape) > 1)
+    is_transposed = array.dims.index(x_dims[0]) < array.dims.index(y_dims[0])
+    return Georeference(rio.crs, transform @ Affine.permutation() if is_transposed else transform)
 
 
 def _find_dimensions(array: Any, names: tuple[str, ...]) -> list[Any]:
@@ -79,11 +86,14 @@ class DataArrayLayout:
     is_nodata_filled: bool
     georeference: Georeference | None
 
+    @property
+    def spatial_dims(self) -> list[Any]:
+        return [dim for dim in self.dims if dim != self.band]
+
     def wrap(self, values: Any, is_painted: bool) -> Any:
         """Wrap an ``(h, w, ...)`` result as a DataArray, with the input's bands if `is_painted`."""
         import xarray
 
-        spatial_dims = [dim for dim in self.dims if dim != self.band]
         band_dims = [self.band or "band"] * (values.ndim - 2)
         if is_painted:
             # Masked pixels keep their input values, so the input's nodata value still applies.
@@ -99,9 +109,9 @@ class DataArrayLayout:
             attrs = {"_FillValue": np.nan if has_nan else -1} if values.dtype.kind in "if" else {}
             attrs |= _select_keys(self.attrs, "grid_mapping", "crs", "transform", "AREA_OR_POINT")
             encoding = _select_keys(self.encoding, "grid_mapping")
-        result = xarray.DataArray(values, coords, spatial_dims + band_dims, attrs=attrs)
+        result = xarray.DataArray(values, coords, self.spatial_dims + band_dims, attrs=attrs)
         result = result.transpose(
-            *(self.dims if band_dims and self.band else band_dims + spatial_dims)
+            *(self.dims if band_dims and self.band else band_dims + self.spatial_dims)
         )
         result.name, result.encoding = self.name if is_painted else None, dict(encoding)
         return result
@@ -114,7 +124,7 @@ class UnwrappedDataArray(NamedTuple):
     mask: Any
     has_alpha: bool
     white: float | None
-    frame: DataArrayLayout
+    layout: DataArrayLayout
 
 
 def unwrap_data_array(array: Any, alpha: Any = "auto") -> UnwrappedDataArray:
@@ -164,11 +174,11 @@ def unwrap_data_array(array: Any, alpha: Any = "auto") -> UnwrappedDataArray:
         # The stored integer dtype has no fill value for NaN, so encode as floats.
         encoding |= {"dtype": array.dtype, "rasterio_dtype": array.dtype.name, "_FillValue": np.nan}
     metadata = coords, dict(array.attrs), encoding, array.name
-    frame = DataArrayLayout(
+    layout = DataArrayLayout(
         array.dims, band, order, *metadata, is_nodata_filled, get_georeference(array)
     )
     white = 255 if stored_dtype == np.uint8 and not is_scaled else None
-    return UnwrappedDataArray(image, mask, bool(alpha), white, frame)
+    return UnwrappedDataArray(image, mask, bool(alpha), white, layout)
 
 
 def _is_alpha_channel(image: Any, band: int, stored_dtype: np.dtype) -> bool:

@@ -1,0 +1,1 @@
+"""Masks in every role: training labels, truth, regions and zones."""
