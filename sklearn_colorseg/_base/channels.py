@@ -33,6 +33,11 @@ class ChannelsMixin:
             )
 
     def _read_fitted(self, X: Any, allows_windows: bool = False) -> Pixels:
+        data = self._read_same_channels(X, allows_windows)
+        warn_of_range_mismatch(data, self.data_range_)
+        return data
+
+    def _read_same_channels(self, X: Any, allows_windows: bool) -> Pixels:
         check_is_fitted(self)
         if is_data_frame(X):  # Check column names first: they are the likelier error.
             self._check_channels(X, len(X.columns), reset=False)
@@ -55,12 +60,6 @@ class ChannelsMixin:
             )
         return data
 
-    def _read_and_warn(self, X: Any) -> Pixels:
-        """Read the input of a public method, which has no table to put a warning in."""
-        data = self._read_fitted(X)
-        warn_of_range_mismatch(data, self.data_range_)
-        return data
-
     def _get_space(self) -> WorkingSpace | None:
         """Return the working space of the fitted model, if the estimator has one."""
         return None
@@ -71,7 +70,7 @@ def warn_of_range_mismatch(data: Pixels, data_range: DataRange) -> None:
     for image in data.images if data.layout != "table" and data_range.dtype.itemsize > 1 else ():
         if data_range.is_shared_with(image.data_range):
             for text in describe_range_mismatch(image.data_range, data_range):
-                warnings.warn(f"{image.prototype.metadata.name}: {text}.", stacklevel=4)
+                warnings.warn(f"{image.prototype.metadata.name}: {text}.", stacklevel=1)
 
 
 def _is_grey_as_rgb(space: WorkingSpace, fitted_count: int, image: Raster) -> bool:

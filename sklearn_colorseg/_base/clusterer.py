@@ -100,7 +100,7 @@ class ColorClusterer(PixelTransformerMixin, ClusterMixin, BaseEstimator, metacla
             The int32 labels, without the channel axis. Masked pixels get -1. A dask
             array gives a lazy one.
         """
-        data = self._read_and_warn(X)
+        data = self._read_fitted(X)
         return restore_layout(label_images(self._model, data, self.n_jobs), data)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -180,7 +180,7 @@ class ColorClusterer(PixelTransformerMixin, ClusterMixin, BaseEstimator, metacla
         return None
 
     def _transform(self, X: Any) -> Any:
-        data = self._read_and_warn(X)
+        data = self._read_fitted(X)
         return paint_images(self._model, data, self.n_jobs, (), self._create_ditherer(data))
 
     def _fit_transform(self, X: Any, y: Any, **params: Any) -> Any:
@@ -192,7 +192,7 @@ class ColorClusterer(PixelTransformerMixin, ClusterMixin, BaseEstimator, metacla
         # A large file stays on disk if no array of its size is needed.
         allows_windows = not self.compute_labels and sample_weight is None
         if previous := getattr(self, "_summary", None) if is_partial else None:
-            data = self._read_fitted(X, allows_windows)
+            data = self._read_same_channels(X, allows_windows)
             input_spec = previous.input_spec.extend_with(data, self.color_space)
             rng = deepcopy(self._rng)
         else:

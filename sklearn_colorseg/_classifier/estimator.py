@@ -267,7 +267,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             DataArray with NaN. A dask array gives a lazy one, where such pixels are -1 or an
             empty string.
         """
-        data = self._read_and_warn(X)
+        data = self._read_fitted(X)
         return predict_masks(self.__colorseg_bind__(data, "predict", gains), data)
 
     def predict_proba(self, X: Any, *, gains: Any = None) -> Any:
@@ -286,7 +286,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         ndarray or list of ndarray
             The classes are along the last axis, in float32. Masked pixels get NaN.
         """
-        data = self._read_and_warn(X)
+        data = self._read_fitted(X)
         results = [
             compute_probabilities(self._adapt_rule(data, image, gains)[0], image, self.n_jobs)
             for image in iterate_images(data)

@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import pickle
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from .. import PixelClassifier, io, measure
 from .batch import Batch
-from .messages import format_cell, print_columns, print_line, print_message
+from .messages import format_cell, print_columns, print_line
 from .options import group_names
 from .outputs import Outputs
 
@@ -109,9 +110,11 @@ class _CoverRun:
             image.thumbnail((_SHEET_OVERLAY_SIDE,) * 2 if self.args.sheet else (1, 1))
             result.overlay = np.asarray(image)
         if result.warning or not result.counts.any():
-            print_message(
-                f"{path}: {result.warning or 'no pixel to measure, so its shares are blank'}"
-            )
+            # The library may have warned of the same, and a warning is printed only once.
+            for text in (result.warning or "no pixel to measure, so its shares are blank").split(
+                "; "
+            ):
+                warnings.warn(f"{path}: {text}.", stacklevel=1)
         return result
 
 

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TextIO
 
 from ..exceptions import ParameterError
@@ -94,6 +95,7 @@ def print_library_log(prints_compilation: bool) -> Iterator[None]:
             logging.getLogger(name).setLevel(level)
         logging.getLogger("sklearn_colorseg").addHandler(handler)
         stack.callback(logging.getLogger("sklearn_colorseg").removeHandler, handler)
-        stack.enter_context(warnings.catch_warnings(action="default", category=UserWarning))
-        warnings.showwarning = lambda message, *_, **__: print_message(str(message))
+        stack.enter_context(warnings.catch_warnings(action="always", category=UserWarning))
+        print_once = cache(print_message)
+        warnings.showwarning = lambda message, *_, **__: print_once(str(message))
         yield

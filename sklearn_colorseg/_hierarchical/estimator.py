@@ -208,7 +208,7 @@ class HierarchicalHistogramClusterer(ColorClusterer):
         ndarray or list of ndarray
             The classes are along the last axis, in float32. Masked pixels get NaN.
         """
-        data = self._read_and_warn(X)
+        data = self._read_fitted(X)
         model = adapt_model_to_layout(self._model, data)
         results = [compute_probabilities(model, image, self.n_jobs) for image in data.images]
         return restore_layout(results, data)

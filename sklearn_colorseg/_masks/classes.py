@@ -38,6 +38,13 @@ def invert_names(estimator: Any) -> NamedValues:
     return [(name, value) for value, name in (getattr(estimator, "names", None) or {}).items()]
 
 
+def list_own_values(classes: Sequence[Any], mask: Mask) -> NamedValues:
+    """Let each class stand for itself. A name such as "green" is a label, and not a colour."""
+    # The class True is one value, whereas a name that is given to True takes all but 0.
+    values = [int(name) if isinstance(name, bool) else name for name in classes]
+    return [p for p in zip(classes, values, strict=True) if isinstance(p[0], str) == mask.is_text]
+
+
 def match_classes(mask: Mask, named_values: NamedValues, is_exact: bool = False) -> list[Any]:
     """Return the name of each of the mask's classes, or None.
 
@@ -101,11 +108,7 @@ def label_truth(mask: Mask, classes: list[Any], named_values: NamedValues) -> Ma
     """
     unlisted = [name for name in classes if name not in dict(named_values)]
     rest = unlisted if named_values and len(unlisted) == 1 else []
-    # The class True stands for one value, where a name that is given True stands for all but 0.
-    own_values = [
-        (c, int(c) if isinstance(c, bool) else c) for c in unlisted if not isinstance(c, str)
-    ]
-    pairs = [*named_values, *([] if rest else own_values)]
+    pairs = [*named_values, *([] if rest else list_own_values(unlisted, mask))]
     names = match_classes(mask, pairs)
     rest = [] if len(names) > 1 and set(names) == {None} else rest
     labels = []

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from .._masks.classes import list_own_values, match_classes
 from .._masks.mask import Mask
 from .._numeric.labels import compute_ious, to_keys
 from .._prediction.outputs import count_confusion
@@ -26,12 +27,11 @@ def classify_pixel_outcomes(
         raise ValueError(f"background must be one of {values}; got {background!r}.")
     # Append the class that a single-class mask lacks: foreground (None) or background.
     values.append(None if background in values else background)
-    if names is not None and set(values[:-1]) <= set(names):
-        true_class_indices = np.array(
-            [values.index(name) if name in values else -1 for name in names]
-        )
+    matched = match_classes(mask, list_own_values(names or [], mask))
+    if names and None not in matched:
+        true_class_indices = np.array([matched.index(n) if n in matched else -1 for n in names])
     else:
-        true_class_indices = _match_classes(overlap, names)
+        true_class_indices = _pair_by_overlap(overlap, names)
     is_background = np.array([value == background for value in values])
     expected, predicted = np.arange(len(values))[:, None], true_class_indices
     outcomes = np.select(
@@ -53,7 +53,7 @@ def _infer_background(values: list[Any], areas: np.ndarray) -> Any:
     return zero if zero in values or is_all_foreground else values[areas.argmax()]
 
 
-def _match_classes(overlap: np.ndarray, names: list[Any] | None) -> np.ndarray:
+def _pair_by_overlap(overlap: np.ndarray, names: list[Any] | None) -> np.ndarray:
     """Match classes to true ones as ``matched_iou`` does, and the rest by largest overlap."""
     classes = np.arange(overlap.shape[1]) if names is None else factorize_names(names)[1]
     table = np.array([np.bincount(classes, row) for row in overlap])
