@@ -23,6 +23,7 @@ from sklearn_colorseg import (
     ColorHistogram,
     ConnectedRegions,
     HierarchicalHistogramClusterer,
+    HilbertSampler,
     LocalFeatures,
     MaskLabeler,
     PerImage,
@@ -57,6 +58,7 @@ TILED_MODELS = {
         cv=SameImageSplit(),
     ),
     "clusterer": lambda: make_pipeline(LocalFeatures("mean"), HierarchicalHistogramClusterer(2)),
+    "papamarkos": lambda: make_pipeline(LocalFeatures(), HilbertSampler(5), SOFMQuantizer(4)),
     "labeler": lambda: MaskLabeler(HierarchicalHistogramClusterer(3)),
     "per pixel": lambda: make_pipeline(LocalFeatures("mean"), PerPixel(LogisticRegression())),
 }
@@ -75,7 +77,7 @@ def test_model_runs_on_tiles_without_seams(name, field, write_geotiff, tmp_path,
     options = {"zones": (2, 2), "region": region}
     expected = measure.compute_cover(model, path, **options)
     io.save_label_image(model, path, tmp_path / "whole.tif")
-    assert (None in expected["confidence"]) == (name in ("clusterer", "labeler", "per pixel"))
+    assert (None in expected["confidence"]) == (name not in ("features", "two steps", "search"))
     masked = io.read_image(path)
 
     monkeypatch.setattr(tiled, "MAX_IN_MEMORY_BYTES", 2**19)
@@ -112,6 +114,8 @@ def test_region_applies_after_a_step_that_repaints(field):
     table = measure.compute_cover(model, field[0][1], region=field[1][1])
     assert table["pixels"] == [field[1][1].sum()]
     assert 0.5 < table["confidence"][0] <= 1
+    with pytest.raises(ValueError, match="whole image in memory"):
+        measure.compute_cover(model, da.from_array(field[0][1]), region=field[1][1])
 
 
 @pytest.mark.parametrize(

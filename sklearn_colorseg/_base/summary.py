@@ -93,9 +93,9 @@ def draw_pixels(
 ) -> Sample:
     """Draw a task's share of a sample of single pixels."""
     raster, weights, share, rng, *_ = task
-    rows, row_weights = draw_rows(raster, weights, max(1, int(sample_size * share)), rng)
+    pixel_indices, pixel_weights = draw_rows(raster, weights, max(1, int(sample_size * share)), rng)
     sample = Sample.from_raster(
-        raster.take(rows), row_weights[:, None], input_spec.data_range, has_alpha
+        raster.take(pixel_indices), pixel_weights[:, None], input_spec.data_range, has_alpha
     )
     return sample.merge_duplicates() if input_spec.is_table else sample
 
@@ -113,9 +113,12 @@ def find_distinct_colors(
         raster = raster.mask_outside(weights.reshape(raster.shape) > 0)
     if raster.train_rows is not None:
         raster = raster.take(raster.train_rows)
-    rows = find_distinct_rows(raster, limit, n_jobs)
+    pixel_indices = find_distinct_rows(raster, limit, n_jobs)
     return Sample.from_raster(
-        raster.take(rows), np.full((len(rows), 1), _DISTINCT_COLOR_WEIGHT), data_range, has_alpha
+        raster.take(pixel_indices),
+        np.full((len(pixel_indices), 1), _DISTINCT_COLOR_WEIGHT),
+        data_range,
+        has_alpha,
     )
 
 

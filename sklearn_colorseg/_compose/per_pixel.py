@@ -114,12 +114,12 @@ class PerPixel(
             "sample_size", self.sample_size, 1, integer=True, allowed_values=["auto", None]
         )
         pixels, params = read_pixels(X), self._route_params("fit", sample_weight, params)
-        rows = [raster.get_training_rows() for raster in pixels.rasters]
-        selection, size = RowSelection(rows), self.sample_size
+        pixel_indices = [raster.get_training_rows() for raster in pixels.rasters]
+        selection, size = RowSelection(pixel_indices), self.sample_size
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         if is_classifier(self.estimator) or (y is not None and _requires_targets(self.estimator)):
             classes = getattr(self.estimator, "classes_", None) if is_frozen else None
-            selection = select_labeled_rows(y, pixels, rows, classes)
+            selection = select_labeled_rows(y, pixels, pixel_indices, classes)
         if size == "auto":
             size = None if selection.classes is None else _CLASSIFIER_SAMPLE_SIZE
             if hasattr(self.estimator, "fit_predict") and not hasattr(self.estimator, "predict"):
@@ -139,7 +139,7 @@ class PerPixel(
         if not is_frozen:
             self.estimator_ = clone(self.estimator).fit(table, *selection.get_targets(), **params)
         if hasattr(self, "predict"):
-            pairs = zip(pixels.rasters, selection.rows, strict=True)
+            pairs = zip(pixels.rasters, selection.pixel_indices, strict=True)
             colors = np.concatenate(
                 [r.take(kept).convert_colors(self.data_range_) for r, kept in pairs]
             )
@@ -231,7 +231,7 @@ class PerPixel(
         pixels = self._read_fitted(X)
         selection = RowSelection([np.flatnonzero(~raster.is_masked) for raster in pixels.rasters])
         if self._classes is not None:
-            selection = select_labeled_rows(y, pixels, selection.rows, self._classes)
+            selection = select_labeled_rows(y, pixels, selection.pixel_indices, self._classes)
         table, params = self._gather_rows(
             pixels, selection, self._route_params("score", sample_weight, params)
         )
@@ -272,9 +272,9 @@ class PerPixel(
         """Return the table of the selected rows, and `params` with their weights."""
         for key, value in params.items():
             if key.rpartition("__")[2] == "sample_weight" and value is not None:
-                pairs = zip(read_weights(value, pixels), selection.rows, strict=True)
+                pairs = zip(read_weights(value, pixels), selection.pixel_indices, strict=True)
                 params = params | {key: np.concatenate([np.asarray(w)[kept] for w, kept in pairs])}
-        rasters = map(Raster.take, pixels.rasters, selection.rows, strict=False)
+        rasters = map(Raster.take, pixels.rasters, selection.pixel_indices, strict=False)
         return np.concatenate([self._to_table(raster) for raster in rasters]), params
 
     def _predict_raster(self, raster: Raster) -> np.ndarray:

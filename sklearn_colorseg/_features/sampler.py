@@ -1,6 +1,7 @@
 """The pipeline step that chooses training pixels along a Hilbert curve."""
 
 from dataclasses import replace
+from typing import Any
 
 from .._input.inputs import require_images
 from .._input.pixels import Pixels, transform_images
@@ -49,6 +50,15 @@ class HilbertSampler(PixelStep):
 
     def _transform_pixels(self, pixels: Pixels) -> Pixels:
         return transform_images(self._sample_raster, pixels)
+
+    def _transform(self, X: Any) -> Pixels:
+        pixels = self._read_input(X, reset=False)
+        shapes = pixels.image_shapes
+
+        def sample_if_whole(raster: Raster) -> Raster:  # Labelling a tile needs no sample.
+            return self._sample_raster(raster) if raster.shape in shapes else raster
+
+        return transform_images(sample_if_whole, pixels, halo_width=0)
 
     def _sample_raster(self, raster: Raster) -> Raster:
         return replace(raster, train_rows=hilbert_sample(raster.shape, self.order, raster.valid))

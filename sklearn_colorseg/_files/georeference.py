@@ -17,10 +17,8 @@ class Georeference(NamedTuple):
     rpcs: Any = None
 
 
-def are_grids_different(first: Georeference | None, second: Georeference | None) -> bool:
-    """Return whether two rasters both have transforms, and differ in CRS or pixel grid."""
-    if not (first and second and first.transform is not None and second.transform is not None):
-        return False
+def are_grids_different(first: Georeference, second: Georeference) -> bool:
+    """Return whether two rasters with transforms differ in CRS or pixel grid."""
     if first.crs and second.crs and first.crs != second.crs:
         return True
     relative = ~first.transform @ second.transform  # In pixels, so that the unit is irrelevant.

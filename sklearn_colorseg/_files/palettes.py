@@ -98,14 +98,10 @@ def _read_image_colors(path: Path) -> np.ndarray:
     return colors
 
 
-def check_palette_suffix(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise ValueError(f"A palette's file must end in {', '.join(SUFFIXES)}; got {path}.")
-
-
 def encode_palette(colors: np.ndarray, path: Path) -> bytes:
     """Return the content of a palette file, in the format that its suffix names."""
-    check_palette_suffix(path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"A palette's file must end in {', '.join(SUFFIXES)}; got {path}.")
     has_alpha, suffix = colors.shape[1] in (2, 4), path.suffix.lower()
     data_range = DataRange.infer(colors[:, : colors.shape[1] - has_alpha], colors.dtype)
     entries = to_rgba8(colors, has_alpha, data_range.white or data_range.limits[1])

@@ -18,11 +18,13 @@ def find_distinct_rows(raster: Raster, limit: int, n_jobs: int | None) -> np.nda
     scan = partial(_scan_rows, raster, min(limit, raster.size))
     # A photograph has enough colours in its first rows, and needs no threads.
     first, *others = split_rows(*raster.shape)
-    rows = scan(first)
-    if len(rows) < limit and others:
-        rows = np.concatenate([rows, *map_on_threads(scan, others, n_jobs)])
-        rows = rows[_scan_rows(raster.take(rows), limit, slice(0, len(rows)))]
-    return rows
+    pixel_indices = scan(first)
+    if len(pixel_indices) < limit and others:
+        pixel_indices = np.concatenate([pixel_indices, *map_on_threads(scan, others, n_jobs)])
+        pixel_indices = pixel_indices[
+            _scan_rows(raster.take(pixel_indices), limit, slice(0, len(pixel_indices)))
+        ]
+    return pixel_indices
 
 
 def _scan_rows(raster: Raster, limit: int, rows: slice) -> np.ndarray:

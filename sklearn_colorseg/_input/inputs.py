@@ -130,12 +130,12 @@ def split_images(X: Any) -> tuple[list[Any], Layout]:
     """List the images of an input, without reading those that are still files."""
     if is_collection(X := expand_paths(X)):
         return list(X), "collection"
-    if is_file_or_pillow(X):
+    if is_file_or_pillow(X) or (isinstance(X, np.ndarray) and X.ndim == 3):
         return [X], "image"
     pixels = read_input(X, allows_windows=True)
     require_images(pixels, "Working image by image")
     if isinstance(X, np.ndarray):
-        return list(X) if pixels.layout == "stack" else [X], pixels.layout
+        return list(X), pixels.layout
     return [Pixels((image,), "image") for image in pixels.images], pixels.layout
 
 

@@ -33,12 +33,12 @@ def is_alpha_at_least(data: np.ndarray, level: float) -> np.ndarray:
     return data[..., -1] >= data.dtype.type(level)
 
 
-def _take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _take_rows(table: np.ndarray, pixel_indices: np.ndarray) -> np.ndarray:
     if table.dtype != np.uint8 or table.shape[1] != 3:
-        return table.take(rows, axis=0)
+        return table.take(pixel_indices, axis=0)
     # Numpy calls memmove for each three-byte row, which is a tenth of a small fit.
-    result = np.empty((len(rows), 3), np.uint8)
-    indices = as_read_only(rows.astype(np.intp, copy=False))
+    result = np.empty((len(pixel_indices), 3), np.uint8)
+    indices = as_read_only(pixel_indices.astype(np.intp, copy=False))
     _take_rgb_rows(as_read_only(table).ravel(), indices, result.ravel())
     return result
 
@@ -138,14 +138,14 @@ class Raster(ImageSource):
     def get_training_rows(self) -> np.ndarray:
         return np.flatnonzero(~self.is_masked) if self.train_rows is None else self.train_rows
 
-    def take(self, rows: np.ndarray) -> Raster:
+    def take(self, pixel_indices: np.ndarray) -> Raster:
         """Return a table of the pixels at some flat indices."""
         return replace(
             self,
-            data=_take_rows(self.rows, rows)[:, None],
-            valid=None if self.valid is None else self.valid.take(rows)[:, None],
+            data=_take_rows(self.rows, pixel_indices)[:, None],
+            valid=None if self.valid is None else self.valid.take(pixel_indices)[:, None],
             input_mask=None,
-            features=None if self.features is None else self.features.take(rows, 1),
+            features=None if self.features is None else self.features.take(pixel_indices, 1),
             train_rows=None,
         )
 
@@ -175,10 +175,12 @@ class Raster(ImageSource):
         if self.valid is not None and (n_valid := self.n_valid) < self.size:
             count = count * self.size // max(n_valid, 1)
         # Golden-ratio steps avoid aliasing with the row length or a periodic pattern.
-        rows = np.arange(min(count, self.size))
+        pixel_indices = np.arange(min(count, self.size))
         if count < self.size:
-            rows = (rows * 0.6180339887498949 % 1 * self.size).astype(np.intp)
-        return self.take(rows if self.valid is None else rows[self.valid.take(rows)])
+            pixel_indices = (pixel_indices * 0.6180339887498949 % 1 * self.size).astype(np.intp)
+        return self.take(
+            pixel_indices if self.valid is None else pixel_indices[self.valid.take(pixel_indices)]
+        )
 
     def sample_grid(self) -> np.ndarray:
         """Return the valid colours on a regular grid, which a tiled image reproduces exactly."""

@@ -213,27 +213,33 @@ def draw_rows(
     Returns their flat indices and the weight that each represents. If there are no
     more than `count`, each is taken once.
     """
-    rows = raster.train_rows
+    pixel_indices = raster.train_rows
     if weights is not None:
         weights = weights if raster.valid is None else weights * raster.valid.ravel()
-        rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
-        weights = weights[rows]
-        if len(rows) <= count:
-            return rows, weights
-        return rows[resample(weights, count, rng)], np.full(count, weights.sum() / count)
+        pixel_indices = (
+            np.flatnonzero(weights)
+            if pixel_indices is None
+            else pixel_indices[weights[pixel_indices] > 0]
+        )
+        weights = weights[pixel_indices]
+        if len(pixel_indices) <= count:
+            return pixel_indices, weights
+        return pixel_indices[resample(weights, count, rng)], np.full(count, weights.sum() / count)
 
-    if rows is not None:
-        population = len(rows)
-        rows = rows[_sample_stratified(population, count, rng)]
+    if pixel_indices is not None:
+        population = len(pixel_indices)
+        pixel_indices = pixel_indices[_sample_stratified(population, count, rng)]
     else:
         population = raster.n_valid
         # Rejection sampling avoids listing the indices of all valid pixels.
-        rows = _sample_stratified(raster.size, count * raster.size // max(population, 1), rng)
+        pixel_indices = _sample_stratified(
+            raster.size, count * raster.size // max(population, 1), rng
+        )
         if raster.valid is not None:
-            rows = rows[raster.valid.take(rows)]
-            if len(rows) == 0:
-                rows = np.flatnonzero(raster.valid)[:count]
-    return rows, np.full(len(rows), population / max(len(rows), 1))
+            pixel_indices = pixel_indices[raster.valid.take(pixel_indices)]
+            if len(pixel_indices) == 0:
+                pixel_indices = np.flatnonzero(raster.valid)[:count]
+    return pixel_indices, np.full(len(pixel_indices), population / max(len(pixel_indices), 1))
 
 
 def _sample_stratified(size: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -18,6 +18,8 @@ from .mask import Mask, Runs
 # The ratio by which a mask must explain the colours better in the stored orientation than in
 # the upright one. Between these values the orientation is ambiguous.
 _AMBIGUOUS_RATIO, _CERTAIN_RATIO = 1.25, 2.0
+_CHANCE_RATIO = 4.0
+"""The same against its best shifted copy. Rectangles at random positions stay below this."""
 _MIN_EXPLAINED_SHARE = 0.01
 _SHIFTS_PER_AXIS = 7
 
@@ -91,7 +93,11 @@ def _fits_stored_pixels(mask: Mask, rotated: np.ndarray, image: Raster) -> bool:
     steps = (np.arange(1, _SHIFTS_PER_AXIS) * size // _SHIFTS_PER_AXIS for size in image.shape)
     shifted = (np.roll(rotated[grid], shift, (0, 1)) for shift in product(*steps))
     chance_score = max(_explain_variance(codes, image) for codes in shifted)
-    if chance_score < stored_score <= _CERTAIN_RATIO * max(upright_score, chance_score):
+    if (
+        chance_score
+        < stored_score
+        <= max(_CERTAIN_RATIO * upright_score, _CHANCE_RATIO * chance_score)
+    ):
         raise ValueError(
             f"{image.metadata.name} has the EXIF orientation {image.metadata.orientation}, and its "
             "mask may be of the stored pixels or of the upright image. Save both upright, with no "

@@ -20,7 +20,7 @@ from .._input.inputs import (
     read_input,
     require_images,
 )
-from .._input.pixels import split_labels
+from .._input.pixels import Pixels, split_labels
 from .._input.raster import Raster
 from .._input.source import ImageSource, Tile
 from .._numeric.labels import count_labels, to_keys
@@ -135,15 +135,18 @@ def bind_model(model: Any, X: Any, purpose: Purpose = "predict") -> Iterator[Bou
     An estimator of ours has ``__colorseg_bind__(X, purpose)``, which does the same for itself.
     Any other needs ``predict`` and ``palette_``.
     """
-    X = transformed = open_for_model(model, X)
     *steps, final_step = list_steps(model)
+    X = open_for_model(model, X)
+    X = transformed = read_files(X) if steps and is_collection(X) else X
+    keeps_pixels = True
     for step in steps:
         transformed = step.transform(transformed)
+        keeps_pixels &= isinstance(transformed, Pixels) and transformed.is_tiled
     if hasattr(final_step, "__colorseg_bind__"):
         models = final_step.__colorseg_bind__(transformed, purpose)
     else:
         models = _bind_foreign_model(final_step, transformed)
-    if not steps:
+    if keeps_pixels:
         return iter(models)
     return map(_restore_image, models, read_input(X, allows_windows=True).images, strict=True)
 
@@ -240,8 +243,6 @@ def _bind_foreign_model(estimator: Any, X: Any) -> Iterable[BoundModel]:
 
 def _restore_image(bound: BoundModel, image: ImageSource) -> BoundModel:
     """Attach results to a pipeline's input, since a step may repaint or flatten an image."""
-    if bound.image.is_tiled:  # Only steps that keep the pixels leave an image tiled.
-        return bound
     result = bound.predict()
     raster = image.load()
     labels = result.labels.reshape(raster.shape)
