@@ -278,7 +278,7 @@ def print_comparison(datasets, sparse, colorful_images, clear_skies):
     }.items():
         single_class_flags = list(single_class_flags)
         add_row(f"{title} in one class", f"{sum(single_class_flags)} of {len(single_class_flags)}")
-    print_table(["Measure", "Clusterer", "Recipe", "KMeans"], rows)
+    print_table(["Measure", "Clusterer", "Baseline", "KMeans"], rows)
 
 
 def make_charts():

@@ -114,8 +114,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
     >>> image, mask = make_seedlings()
     >>> classifier = PixelClassifier(names={True: "plant", False: "soil"}).fit(image, mask)
     >>> other, truth = make_seedlings(random_state=1)
-    >>> f"{classifier.cover(other)['plant'][0]:.1%} found, {truth.mean():.1%} true"
-    '5.0% found, 5.0% true'
+    >>> f"{classifier.cover(other)['plant'][0]:.1%} predicted, {truth.mean():.1%} expected"
+    '5.0% predicted, 5.0% expected'
     """
 
     rule_: LearnedRule
