@@ -132,6 +132,8 @@ class ImageCounter:
         if self._truth:
             result.true_shares = compute_shares(sums[:, 3:].sum(axis=2)[:, is_kept])
             result.ious = compute_ious(sums[:, 3:]).diagonal(0, 1, 2)[:, is_kept]
+        if self._truth and sums[:, 2].any():
+            result.known_shares = compute_shares(sums[:, 3:, is_kept].sum(axis=1))
         if result.counts.any() and np.any(margin_counts):
             result.confidence = _compute_confidence(np.sum(margin_counts, axis=0))
         if self._lists_objects:

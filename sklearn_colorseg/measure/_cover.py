@@ -141,20 +141,20 @@ def summarize_errors(table: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]
         A row for each ``class``: ``iou``, the mean over the images or zones where it is
         predicted or true; ``bias``, the mean of the predicted share less the true one; the
         ``mean_absolute_error`` of that share; and ``count``, the number of rows compared.
+        Pixels whose true class is unknown count in none of them.
     """
     columns = "class", "iou", "bias", "mean_absolute_error", "count"
     rows = []
     for name in (name for name in table if f"{name}_true" in table and f"{name}_iou" in table):
-        predicted, expected, ious = (
-            np.array(table[name + end], float) for end in ("", "_true", "_iou")
+        predicted, expected, ious, known = (
+            np.array(table.get(name + end, np.nan), float)
+            for end in ("", "_true", "_iou", "_known")
         )
-        errors, ious = (
-            (predicted - expected)[~np.isnan(predicted - expected)],
-            ious[~np.isnan(ious)],
-        )
+        errors = np.where(np.isnan(known), predicted, known) - expected
+        errors = errors[~np.isnan(errors)]
         means = (
             float(values.mean()) if len(values) else None
-            for values in (ious, errors, np.abs(errors))
+            for values in (ious[~np.isnan(ious)], errors, np.abs(errors))
         )
         rows.append((name, *means, len(errors)))
     return {column: [row[index] for row in rows] for index, column in enumerate(columns)}

@@ -9,7 +9,7 @@ import numpy as np
 from .._numeric.labels import compute_shares
 
 _FIXED_COLUMNS = ("file", "zone", "pixels", "area_unit", "captured", "confidence", "warning")
-_SUFFIXES = ("", "_area", "_true", "_iou")
+_SUFFIXES = ("", "_area", "_true", "_iou", "_known")
 
 
 @dataclass(eq=False)
@@ -28,6 +28,8 @@ class Measurement:
     area_unit: str | None = None
     true_shares: np.ndarray | None = None
     ious: np.ndarray | None = None
+    known_shares: np.ndarray | None = None
+    """The predicted shares of the pixels whose true class is known, if others are unknown."""
     captured: str | None = None
     confidence: float | None = None
     objects: dict[str, list[Any]] | None = None
@@ -55,7 +57,7 @@ def tabulate_cover(
     ]
     present, headings = {column for row in rows for column in row}, list(heading_of.values())
     optional = [*(f"{heading}_area" for heading in headings), "area_unit", "captured"]
-    optional += [heading + suffix for heading in headings for suffix in ("_true", "_iou")]
+    optional += [heading + suffix for heading in headings for suffix in _SUFFIXES[2:]]
     columns = ["file", *["zone"] * has_zones, *headings, "pixels"]
     return join_rows(
         rows, [*columns, *(c for c in optional if c in present), "confidence", "warning"]
@@ -75,7 +77,7 @@ def _list_rows(
         return
     optional = {"area_unit": item.area_unit, "captured": item.captured}
     shared |= {column: value for column, value in optional.items() if value}
-    tables = compute_shares(item.counts), item.areas, item.true_shares, item.ious
+    tables = compute_shares(item.counts), item.areas, item.true_shares, item.ious, item.known_shares
     columns = {
         heading_of[name] + suffix: [None if value != value else value for value in values.tolist()]
         for suffix, table in zip(_SUFFIXES, tables, strict=True)

@@ -103,6 +103,16 @@ def test_ignore_value_excludes_pixels_from_the_iou(model, tmp_path, is_file):
     table = compute_cover(model, IMAGE, masks=path if is_file else mask, ignore_value=9)
     assert_allclose([table["plant_iou"], table["soil_iou"]], [[300 / 400], [800 / 900]])
     assert_allclose(table["plant_true"], [300 / 1200])
+    assert_allclose([table["plant"], table["plant_known"]], [[400 / 2000], [400 / 1200]])
+
+
+def test_unknown_pixels_do_not_count_as_an_error(model):
+    partial = PREDICTED.copy()
+    partial[:, 30:] = 9
+    errors = evaluate_cover(model, [IMAGE, IMAGE], [partial, PREDICTED], ignore_value=9)
+    assert errors["bias"] == errors["mean_absolute_error"] == [0, 0]
+    assert errors["count"] == [2, 2]
+    assert "plant_known" not in compute_cover(model, IMAGE, masks=PREDICTED)
 
 
 @pytest.mark.parametrize(
