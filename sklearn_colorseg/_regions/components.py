@@ -8,6 +8,7 @@ from skimage.measure import label, regionprops_table
 
 from .._input.raster import Raster
 from .._numeric.jit import as_read_only, compiled
+from .._numeric.labels import remap_labels
 
 
 class Regions(NamedTuple):
@@ -20,13 +21,12 @@ class Regions(NamedTuple):
     centroids: np.ndarray
     colors: np.ndarray
 
-    def merge_groups(self, group_roots: np.ndarray) -> Regions:
-        """Merge regions with equal `group_roots`. Each group takes its largest region's class."""
-        groups = np.unique(group_roots, return_inverse=True)[1]
+    def merge_groups(self, groups: np.ndarray) -> Regions:
+        """Merge regions by their consecutive `groups`. Each takes its largest region's class."""
         areas = np.bincount(groups, self.areas)
         columns = np.hstack([self.centroids, self.colors]).T
         means = np.column_stack([np.bincount(groups, self.areas * c) / areas for c in columns])
-        labels = np.append(groups, -1).astype(np.int32).take(self.labels)
+        labels = remap_labels(self.labels, groups)
         classes = self.classes[find_group_argmins(groups, -self.areas)]
         return Regions(labels, classes, areas.astype(np.int64), means[:, :2], means[:, 2:])
 

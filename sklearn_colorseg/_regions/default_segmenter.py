@@ -62,7 +62,7 @@ def remove_weak_borders(regions: Regions, raster: Raster) -> Regions:
     groups[large_indices] = large_indices[
         _merge_low_contrast_pairs(counts, contrasts, shares[large_indices])
     ]
-    return regions.merge_groups(groups)
+    return regions.merge_groups(np.unique(groups, return_inverse=True)[1])
 
 
 def _share_to_pixels(share: float, raster: Raster) -> int:

@@ -12,31 +12,25 @@ _THRESHOLD_GROWTH_FACTOR = 4
 
 def merge_small_components(components: Regions, min_size: float) -> np.ndarray:
     """Merge until only isolated regions are under `min_size`. Return each component's class."""
-    classes, areas, colors = components.classes, components.areas.astype(float), components.colors
-    borders, component_to_region = (
-        compute_border_lengths(components.labels, len(areas)),
-        np.arange(len(areas)),
-    )
+    borders = compute_border_lengths(components.labels, len(components.areas))
+    # A label for each component, not for each pixel, keeps the cost of a merge low.
+    regions = components._replace(labels=np.arange(len(components.areas)))
     size_threshold = min(_THRESHOLD_GROWTH_FACTOR, min_size)
     while True:
-        is_small = areas[borders.row] < size_threshold
+        is_small = regions.areas[borders.row] < size_threshold
         if not is_small.any():
             if size_threshold == min_size:
-                return np.asarray(classes[component_to_region])
+                return np.asarray(regions.classes[regions.labels])
             size_threshold = min(size_threshold * _THRESHOLD_GROWTH_FACTOR, min_size)
             continue
         small, neighbors = borders.row[is_small], borders.col[is_small]
-        costs = np.square(colors[small] - colors[neighbors]).sum(axis=1) / borders.data[is_small]
-        best_edges = find_group_argmins(small, costs)
+        squared_distances = np.square(regions.colors[small] - regions.colors[neighbors]).sum(axis=1)
+        best_edges = find_group_argmins(small, squared_distances / borders.data[is_small])
         merge_graph = coo_array(
             (np.ones(len(best_edges)), (small[best_edges], neighbors[best_edges])), borders.shape
         )
         count, groups = connected_components(merge_graph, directed=False)
-
-        classes = classes[find_group_argmins(groups, -areas)]
-        sums = np.column_stack([np.bincount(groups, areas * channel) for channel in colors.T])
-        areas = np.bincount(groups, areas)
-        colors, component_to_region = sums / areas[:, None], groups[component_to_region]
+        regions = regions.merge_groups(groups)
         borders = _sum_border_lengths(groups[borders.row], groups[borders.col], borders.data, count)
 
 
