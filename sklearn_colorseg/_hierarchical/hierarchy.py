@@ -11,6 +11,7 @@ from .._numeric.jit import compiled
 from .._numeric.moments import Moments, compute_class_moments, compute_norms
 from . import constants
 from .merging import ClassStatistics, merge_classes
+from .settings import Settings
 from .splitting import split_widest_classes
 
 
@@ -34,14 +35,6 @@ class WeightedColors(NamedTuple):
     areas: np.ndarray
     """The weights before mixed pixels are down-weighted."""
     pairs: NeighborPairs | None
-
-
-class CutCriterion(NamedTuple):
-    """Stop at `n_classes`, or else before the first linkage cost above `threshold`."""
-
-    n_classes: int | None
-    threshold: float | None
-    min_share: float
 
 
 class Hierarchy(NamedTuple):
@@ -81,25 +74,26 @@ def pair_colors(
 
 
 def cut_hierarchy(
-    colors: WeightedColors, labels: np.ndarray, criterion: CutCriterion, refines_labels: bool
+    colors: WeightedColors, labels: np.ndarray, settings: Settings, refines_labels: bool
 ) -> tuple[np.ndarray, Hierarchy]:
     """Cluster the colours, starting from `labels`, their assignment to peak kernels.
 
-    With too few colours, the result has fewer than ``criterion.n_classes`` classes.
+    Merging stops at ``settings.n_clusters``, or else before the first linkage cost above
+    ``settings.merge_threshold``. With too few colours, the result has fewer classes.
     """
     labels = _drop_empty_classes(labels, colors.weights)
-    n_leaves = int(labels.max()) + 1 + constants.N_EXTRA_CLASSES * bool(criterion.threshold)
+    n_leaves = int(labels.max()) + 1 + constants.N_EXTRA_CLASSES * bool(settings.merge_threshold)
     labels = split_widest_classes(
-        colors.points, colors.weights, labels, max(n_leaves, criterion.n_classes or 1)
+        colors.points, colors.weights, labels, max(n_leaves, settings.n_clusters or 1)
     )
-    threshold = np.inf if criterion.n_classes else criterion.threshold or -np.inf
-    n_requested, merges = criterion.n_classes or 1, []
+    threshold = np.inf if settings.n_clusters else settings.merge_threshold or -np.inf
+    n_requested, merges = settings.n_clusters or 1, []
     moments = compute_class_moments(colors.points, labels, colors.weights, int(labels.max()) + 1)
     leaf_labels = np.arange(len(moments.weights))
 
     def merge_down_to(count: int, max_cost: float) -> tuple[np.ndarray, Moments]:
         classes = _compute_class_statistics(colors, labels, moments)
-        groups, merged, steps = merge_classes(classes, criterion.min_share, max_cost, count)
+        groups, merged, steps = merge_classes(classes, settings.min_peak_share, max_cost, count)
         first_leaves = np.unique(leaf_labels, return_index=True)[1]
         merges.append(np.c_[first_leaves[steps[:, :2].astype(np.intp)], steps[:, 2]])
         return groups, merged

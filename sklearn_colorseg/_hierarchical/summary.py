@@ -30,10 +30,6 @@ class HistogramSummary(Summary):
     histogram: CompactHistogram | None
     patches: Patches | None
 
-    @property
-    def image_size(self) -> int:
-        return self.input_spec.image_size or self.n_pixels
-
     def space(self) -> WorkingSpace:
         if self.bin_width is None:
             return super().space()
@@ -44,9 +40,8 @@ class HistogramSummary(Summary):
 
     def read_points(self, space: WorkingSpace) -> SampledPoints:
         """Convert the squares whose side best matches the image size."""
-        log_ratios = np.log(
-            np.divide(_get_square_sides(self.input_spec), choose_square_side(self.image_size))
-        )
+        best_side = choose_square_side(self.input_spec.image_size or self.n_pixels)
+        log_ratios = np.log(np.divide(_get_square_sides(self.input_spec), best_side))
         return read_points(self.sample, space, int(np.abs(log_ratios).argmin()))
 
 

@@ -17,7 +17,7 @@ from .binning import compute_kernel_moments, make_exact_grid
 from .color_rule import ColorRule
 from .density import Cells, aggregate_cells, compute_smoothed_histogram
 from .gaussians import fit_gaussians, make_pinned_gaussians
-from .hierarchy import CutCriterion, Hierarchy, WeightedColors, cut_hierarchy, pair_colors
+from .hierarchy import Hierarchy, WeightedColors, cut_hierarchy, pair_colors
 from .paper import Peaks, classify_bins, find_peaks, make_color_distance, make_color_rule
 from .pixel_rule import PixelRule
 from .settings import Settings
@@ -106,9 +106,7 @@ def _train_pixel_rule(
     areas = np.bincount(cells.cell_of_point, points.weights) * is_inlier
     areas *= weights.sum() / areas.sum()
     colors = WeightedColors(cells.means, cells.weights * is_inlier, areas, pairs)
-    labels, hierarchy = cut_hierarchy(
-        colors, initial_labels, _make_cut_criterion(settings), refines_labels=True
-    )
+    labels, hierarchy = cut_hierarchy(colors, initial_labels, settings, refines_labels=True)
     labels = labels[cells.cell_of_point]
 
     n_classes = settings.n_clusters or int(labels.max()) + 1
@@ -144,15 +142,9 @@ def _train_color_rule(
         pairs = pair_colors(bins, sample.whitened, sample.weights, points.neighbor_indices)
         # Refining the labels by colour would undo the spatial decision.
         colors = WeightedColors(centers, weights, weights, pairs)
-        labels, hierarchy = cut_hierarchy(
-            colors, labels, _make_cut_criterion(settings), refines_labels=False
-        )
+        labels, hierarchy = cut_hierarchy(colors, labels, settings, refines_labels=False)
         distance = make_color_distance(peaks, labels, space, settings)
     return make_color_rule(peaks, labels, distance, points, space), hierarchy
-
-
-def _make_cut_criterion(settings: Settings) -> CutCriterion:
-    return CutCriterion(settings.n_clusters, settings.merge_threshold, settings.min_peak_share)
 
 
 def _compute_kernel_centers(sample: WhitenedSample, peaks: Peaks) -> np.ndarray:
