@@ -10,11 +10,11 @@ import numpy as np
 from .._base.clusterer import ColorClusterer
 from .._base.summary import InputSpec, Summary
 from .._files.indexed import to_rgba8
-from .._input.colors import parse_colors
 from .._input.inputs import Weights, read_pixels, read_weights, require_images
 from .._input.pixels import Pixels
 from .._input.sampling import Sample
 from .._input.space import COLOR_SPACES, WorkingSpace
+from .._numeric.rows import drop_repeated_rows
 from .._prediction.binding import BoundModel, Purpose, segment
 from .._prediction.strips import (
     Ditherer,
@@ -39,7 +39,7 @@ from .alpha import AlphaSpace, weight_by_alpha
 from .codebook import Codebook
 from .dithering import DITHERERS, dither_raster
 from .kohonen import TrainingSchedule
-from .palette import TrainingConfig, convert_colors, drop_repeated_rows, train_codebook
+from .palette import TrainingConfig, convert_colors, train_codebook
 from .quality import MIN_DITHERED_SHARE, estimate_smooth_share
 from .summary import AlphaSummary, PixelSummarizer
 from .transparency import (
@@ -47,7 +47,7 @@ from .transparency import (
     compute_composited_psnr,
     move_transparent_last,
     needs_alpha,
-    parse_with_alpha,
+    parse_palette,
 )
 
 MAX_CLUSTERS = 65536
@@ -329,9 +329,7 @@ class SOFMQuantizer(ColorClusterer):
         space, sample, distinct = summary.space(), summary.sample, summary.distinct
         if not len(sample):
             return EmptyModel.from_space(space, sample.colors.shape[2])
-        config = replace(
-            self._build_training_config(space, sample), smooth_share=self._smooth_share
-        )
+        config = self._build_training_config(space, sample)
         has_given_colors = len(config.fixed_colors) > 0
         if isinstance(summary, AlphaSummary):
             fixed = add_required_entries(summary, config.fixed_colors, config.n_clusters)
@@ -358,12 +356,7 @@ class SOFMQuantizer(ColorClusterer):
             )
 
         def read_palette(name: str, colors: Any) -> np.ndarray:
-            if isinstance(space, AlphaSpace):
-                palette = drop_repeated_rows(
-                    parse_with_alpha(space.data_range, colors, n_colors, name)
-                )
-            else:
-                palette = drop_repeated_rows(parse_colors(colors, n_colors, space.data_range, name))
+            palette = drop_repeated_rows(parse_palette(colors, n_colors, space, name))
             if len(palette) > n_clusters:
                 count_text, limit_name = (
                     f" has {len(palette)} colours, but ",
@@ -405,6 +398,7 @@ class SOFMQuantizer(ColorClusterer):
                 max(1, n_clusters // 8) if self.map_radius == "auto" else int(self.map_radius),
             ),
             100.0 if self.quality is None else float(self.quality),
+            self._smooth_share,
         )
 
     def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
@@ -431,12 +425,9 @@ class SOFMQuantizer(ColorClusterer):
         """Return `fixed_colors` as RGBA, with any repeats, if they are the whole palette."""
         if self.fixed_colors is None or len(self.fixed_colors) != self._get_color_count():
             return None
-        data_range, n_colors = self.data_range_, self.palette_.shape[1]
-        if has_alpha := self._get_alpha_codebook() is not None:
-            colors = parse_with_alpha(data_range, self.fixed_colors, n_colors, "fixed_colors")
-        else:
-            colors = parse_colors(self.fixed_colors, n_colors, data_range, "fixed_colors")
-        return to_rgba8(colors, has_alpha, data_range.white)
+        space = self._model.space
+        colors = parse_palette(self.fixed_colors, self.palette_.shape[1], space, "fixed_colors")
+        return to_rgba8(colors, isinstance(space, AlphaSpace), space.data_range.white)
 
     def _get_alpha_codebook(self) -> Codebook | None:
         """Return the model, if its entries have alpha."""

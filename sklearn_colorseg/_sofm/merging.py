@@ -49,7 +49,7 @@ def merge_to_error(
     labels: np.ndarray,
     weights: np.ndarray,
     max_error: float,
-    visibility: np.ndarray | float = 1.0,
+    visibility: np.ndarray,
 ) -> MergeResult:
     """Merge pairs while the fourth-power mean of the pixels' error is below `max_error`.
 

@@ -29,7 +29,7 @@ class TrainingConfig:
     fixed_colors: np.ndarray
     schedule: TrainingSchedule
     quality: float
-    smooth_share: float = 0.0
+    smooth_share: float
 
 
 def train_codebook(

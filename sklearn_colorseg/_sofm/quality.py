@@ -14,7 +14,7 @@ _GRID_SIDE, _MAX_IMAGES = 24, 8
 _OFFSETS = np.array([-16, -4, -2, -1, 0, 1, 2, 4, 16])
 
 
-def quality_to_max_error(quality: float, smooth_share: float = 0.0) -> float:
+def quality_to_max_error(quality: float, smooth_share: float) -> float:
     """Return the error that a quality allows, in 8-bit levels of distance in RGB.
 
     It is the fourth root of the mean fourth power.

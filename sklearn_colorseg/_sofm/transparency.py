@@ -8,11 +8,13 @@ from PIL import ImageColor
 
 from .._input.colors import parse_colors
 from .._input.inputs import Weights
+from .._input.space import WorkingSpace
 from .._numeric.ranges import DataRange, get_full_scale
+from .._numeric.rows import drop_repeated_rows
 from .._numeric.threads import split_rows
 from .._prediction.binding import Segmentation
+from .alpha import AlphaSpace
 from .codebook import Codebook
-from .palette import drop_repeated_rows
 from .summary import AlphaSummary
 
 # Below this fraction of opaque pixels training may miss them, so one opaque entry is fixed.
@@ -26,8 +28,11 @@ def needs_alpha(summary: AlphaSummary, *palettes: Any) -> bool:
     return len(summary.sample) > 0 and (summary.has_alpha or is_given)
 
 
-def parse_with_alpha(data_range: DataRange, colors: Any, n_columns: int, name: str) -> np.ndarray:
-    """Parse user-supplied colours. Those without alpha are opaque."""
+def parse_palette(colors: Any, n_columns: int, space: WorkingSpace, name: str) -> np.ndarray:
+    """Parse user-supplied colours. If `space` has alpha, those without it are opaque."""
+    data_range = space.data_range
+    if not isinstance(space, AlphaSpace):
+        return parse_colors(colors, n_columns, data_range, name)
     table = _parse_alpha_table(colors, n_columns)
     if table is None:
         opaque = parse_colors(colors, n_columns - 1, data_range, name)
