@@ -29,8 +29,8 @@ class Strip:
         """`planes` is (c, h, w), including `top_halo` rows above and `bottom_halo` rows below."""
         self.planes, self._valid, self.size = planes, valid, size
         self.height, self.width = planes.shape[1] - top_halo - bottom_halo, planes.shape[2]
-        self._top_halo, self._row_stride = top_halo, self.width + size - 1
-        self._flat_size = self.height * self._row_stride
+        self._top_halo, self.row_stride = top_halo, self.width + size - 1
+        self.flat_size = self.height * self.row_stride
 
     def crop_halo(self, plane: np.ndarray) -> np.ndarray:
         return plane[self._top_halo : self._top_halo + self.height]
@@ -38,8 +38,8 @@ class Strip:
     def pad(self, plane: np.ndarray | float, fill: float) -> np.ndarray:
         """Flatten a plane with `fill` for masked and outside pixels. Shifts are then slices."""
         n_rows, halo_width = self.height + self.size - 1, self.size // 2
-        flat = np.empty(n_rows * self._row_stride + self.size + SIMD_WIDTH, np.float32)
-        grid = flat[: n_rows * self._row_stride].reshape(n_rows, -1)
+        flat = np.empty(n_rows * self.row_stride + self.size + SIMD_WIDTH, np.float32)
+        grid = flat[: n_rows * self.row_stride].reshape(n_rows, -1)
         top = halo_width - self._top_halo
         bottom = top + self.planes.shape[1]
         grid[:top] = grid[bottom:] = grid[:, :halo_width] = grid[:, -halo_width:] = fill
@@ -50,21 +50,16 @@ class Strip:
         return flat
 
     def crop(self, flat: np.ndarray) -> np.ndarray:
-        return flat[: self._flat_size].reshape(self.height, -1)[:, : self.width]
+        return flat[: self.flat_size].reshape(self.height, -1)[:, : self.width]
 
     def reduce(self, function: np.ufunc, flat: np.ndarray) -> np.ndarray:
         """Combine each window's values: vertically, and then horizontally."""
-        for step, count in ((self._row_stride, self._flat_size + self.size), (1, self._flat_size)):
+        for step, count in ((self.row_stride, self.flat_size + self.size), (1, self.flat_size)):
             shifts = [flat[i * step : i * step + count] for i in range(self.size)]
             flat = function(shifts[0], shifts[1])
             for shift in shifts[2:]:
                 function(flat, shift, out=flat)
         return self.crop(flat)
-
-    def compute_medians(self, plane: np.ndarray) -> np.ndarray:
-        steps = np.arange(self.size)
-        offsets = (steps[:, None] * self._row_stride + steps).ravel()
-        return self.crop(compute_window_medians(self.pad(plane, np.nan), offsets, self._flat_size))
 
     @cached_property
     def valid_counts(self) -> np.ndarray:
@@ -93,7 +88,9 @@ def compute_laplacian(
 def compute_median(
     strip: Strip, plane: np.ndarray, extent: tuple[float, float], out: np.ndarray
 ) -> None:
-    out[:] = strip.compute_medians(plane)
+    steps = np.arange(strip.size)
+    offsets = (steps[:, None] * strip.row_stride + steps).ravel()
+    out[:] = strip.crop(compute_window_medians(strip.pad(plane, np.nan), offsets, strip.flat_size))
 
 
 def compute_contrast(
