@@ -1,11 +1,21 @@
 """Axes creation and drawing helpers shared by the displays."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from .._extras import import_extra
+
+
+class DisplayMixin:
+    """The attributes that scikit-learn's displays have after ``plot``."""
+
+    def _store_axes(self, ax: Any) -> Self:
+        """Set `ax_` and `figure_` from one Axes or an array of them, and return the display."""
+        self.ax_ = ax
+        self.figure_ = np.ravel(ax)[0].figure
+        return self
 
 
 def get_or_create_axes(ax: Any, n_rows: int = 1, n_columns: int = 1, **figure_options: Any) -> Any:

@@ -8,13 +8,13 @@ from .._numeric.ranges import format_hex_colors
 from .._prediction.binding import create_template, segment
 from ..histogram import CompactHistogram
 from ..metrics import class_table
-from ._axes import get_or_create_axes
+from ._axes import DisplayMixin, get_or_create_axes
 
 _MAX_LABELED_BARS = 24
 _BINS_PER_AXIS = 32
 
 
-class PaletteDisplay:
+class PaletteDisplay(DisplayMixin):
     """A bar for each class, in its colour and as high as its share.
 
     Parameters
@@ -88,11 +88,10 @@ class PaletteDisplay:
             ax.bar_label(self.bars_, fmt="%.1f", fontsize="small")
         ax.set(xlabel="Class", ylabel="Share of the pixels (%)")
         ax.margins(y=0.12)
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
+        return self._store_axes(ax)
 
 
-class HistogramDisplay:
+class HistogramDisplay(DisplayMixin):
     """The colour histogram, with each cell in the colour of its class.
 
     Colour is drawn as a cloud in which a dot's area grows with its count, and grey as
@@ -189,5 +188,4 @@ class HistogramDisplay:
                     ("Red", "Green", "Blue")[channel] if n_channels == 3 else f"Channel {channel}"
                 )
                 ax.set(**{f"{'xyz'[channel]}label": name})
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
+        return self._store_axes(ax)

@@ -7,13 +7,13 @@ from scipy.cluster.hierarchy import dendrogram
 
 from .._numeric.ranges import format_hex_colors
 from .._prediction.binding import get_final_step
-from ._axes import format_count, get_or_create_axes
+from ._axes import DisplayMixin, format_count, get_or_create_axes
 
 _MAX_PLOTTED_LEAVES = 24
 _ABOVE_CUT_COLOR = "0.6"
 
 
-class DendrogramDisplay:
+class DendrogramDisplay(DisplayMixin):
     """The last merges of a hierarchy, in the colours of its classes, with the cut.
 
     Parameters
@@ -106,5 +106,4 @@ class DendrogramDisplay:
         ax.axhline(cut, color="C0", linestyle="--")
         ax.set(ylabel="Linkage cost", ylim=(0, top or 1), facecolor="0.93")
         ax.set_title(f"Cut into {format_count(class_count, 'class')}")
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
+        return self._store_axes(ax)

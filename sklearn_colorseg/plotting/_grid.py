@@ -13,10 +13,10 @@ from .._numeric.labels import paint
 from .._numeric.ranges import to_rgb8
 from .._prediction.binding import segment_image
 from ..metrics import adjusted_rand_scorer
-from ._axes import format_count, get_axes_grid, show_image
+from ._axes import DisplayMixin, format_count, get_axes_grid, show_image
 
 
-class ParameterGridDisplay:
+class ParameterGridDisplay(DisplayMixin):
     """One image in its classes' colours, across a grid of two parameters, with the scores.
 
     The best score is in bold.
@@ -146,8 +146,7 @@ class ParameterGridDisplay:
         for edge, (name, values) in zip(edges, self.param_grid.items(), strict=True):
             for axis, value in zip(edge, values, strict=True):
                 axis.set_label_text(f"{name.rpartition('__')[2]} = {value}", parse_math=False)
-        self.ax_, self.figure_ = axes, axes[0, 0].figure
-        return self
+        return self._store_axes(axes)
 
 
 def _is_nonempty_sequence(values: Any) -> bool:

@@ -13,7 +13,7 @@ from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import to_rgb8
 from .._prediction.binding import get_final_step, segment_image
 from .._regions.estimator import ConnectedRegions
-from ._axes import add_legend, format_count, get_axes_grid, show_image
+from ._axes import DisplayMixin, add_legend, format_count, get_axes_grid, show_image
 from ._errors import (
     FALSE_NEGATIVE,
     FALSE_POSITIVE,
@@ -33,7 +33,7 @@ _OUTCOME_STYLES = {
 }
 
 
-class SegmentationDisplay:
+class SegmentationDisplay(DisplayMixin):
     """An image with its classes outlined, beside the image in its classes' colours.
 
     Classes that have names are listed with their shares. Given a true mask, a third panel
@@ -131,16 +131,16 @@ class SegmentationDisplay:
             The plotted display.
         """
         result = segment_image(estimator, image)
-        raster, labels, palette, names = *result[:2], result.convert_palette(), result.names
+        raster = result.raster
         colors = raster.data[..., : raster.n_colors].astype(raster.dtype, copy=False)
         if y is not None:
-            y = align_mask(read_mask(list_masks(y, [labels.shape])[0]), raster)
+            y = align_mask(read_mask(list_masks(y, [result.labels.shape])[0]), raster)
         are_regions = isinstance(get_final_step(estimator), ConnectedRegions)
         return cls(
             colors,
-            labels,
-            palette,
-            names=names,
+            result.labels,
+            result.convert_palette(),
+            names=result.names,
             y=y,
             background=background,
             are_regions=are_regions,
@@ -192,8 +192,7 @@ class SegmentationDisplay:
         self._show_classes(axes[1], colors, names)
         if outcomes is not None:
             _show_errors(axes[2], original, outcomes)
-        self.ax_, self.figure_ = axes, axes[0].figure
-        return self
+        return self._store_axes(axes)
 
     def _show_classes(self, ax: Any, colors: np.ndarray, names: list[Any] | None) -> None:
         if names:

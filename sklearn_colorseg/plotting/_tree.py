@@ -7,14 +7,14 @@ import numpy as np
 from .._numeric.ranges import format_hex_colors
 from .._prediction.binding import get_final_step
 from ..histogram import PeakTree
-from ._axes import format_count, get_or_create_axes
+from ._axes import DisplayMixin, format_count, get_or_create_axes
 
 # Peaks down to this share of S are drawn, to show what a lower S would add.
 _MIN_PLOTTED_SHARE_RATIO = 0.3
 _MAX_LEGEND_ENTRIES = 14
 
 
-class PeakTreeDisplay:
+class PeakTreeDisplay(DisplayMixin):
     """The hierarchy of peaks, with its peak kernels, their classes and the threshold S.
 
     Each line is a peak, which holds fewer pixels as it narrows, and forks where it splits.
@@ -141,8 +141,7 @@ class PeakTreeDisplay:
         )
         ax.set(yscale="log", ylabel="Pixels in the peak (%)", xticks=[])
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
+        return self._store_axes(ax)
 
 
 def _compute_peak_classes(tree: PeakTree, kernels: np.ndarray, labels: np.ndarray) -> np.ndarray:
