@@ -39,6 +39,7 @@ _MIN_HUE_COSINE = 0.25
 _LIGHTNESS_WEIGHT, _HUE_LIGHTNESS_SHARE = 0.15, 0.3
 """Lightness counts fully for a grey name, and by that share for any other."""
 _MIN_LIGHTNESS = 0.2
+"""Below this lightness, a tint is mostly noise."""
 # People call much duller things brown than CSS's brick red, down to grey soil.
 _BROWN_HUES, _BROWN_CHROMA = (20, 95), 0.17
 _BROWN_TINT = 0.07 * np.cos(np.radians([85, -5]))
@@ -63,10 +64,8 @@ class NameReferences(NamedTuple):
         points = _to_points(values, byte_range)
         tints, hues = np.hypot(*points[:, :2].T), np.degrees(np.arctan2(points[:, 1], points[:, 0]))
         is_grey, chromas = tints < _GREY_TINT, tints * np.exp(points[:, 2] / _LIGHTNESS_WEIGHT)
-        is_brown = (
-            (_BROWN_HUES[0] < hues) & (hues < _BROWN_HUES[1]) & (chromas < _BROWN_CHROMA) & ~is_grey
-        )
-        points[:, :2] *= _MAX_TINT / tints.clip(_MAX_TINT)[:, None]
+        is_brown = find_browns(hues, chromas) & ~is_grey
+        points = clip_tints(points, _MAX_TINT)
         if len(set(class_indices[is_brown])) == 1:  # Several browns must stay apart.
             points[is_brown, :2] = _BROWN_TINT
         return cls(class_indices, values, points, is_grey, is_brown)
@@ -76,9 +75,7 @@ class NameReferences(NamedTuple):
         scales = np.ones_like(self.points)
         scales[~self.is_grey, 2] = _HUE_LIGHTNESS_SHARE
         tints = np.hypot(*classes[:, :2].T)
-        capped = np.c_[
-            classes[:, :2] * (2 * _MAX_TINT / tints.clip(2 * _MAX_TINT))[:, None], classes[:, 2]
-        ]
+        capped = clip_tints(classes, 2 * _MAX_TINT)
         costs = np.square((self.points[:, None] - capped) * scales[:, None]).sum(axis=2)
         cosines = (
             self.points[:, :2]
@@ -249,14 +246,37 @@ def _find_merge_height(clusterer: HierarchicalHistogramClusterer, classes: set[i
     return np.inf  # The image has so few colours that each is a class.
 
 
+def convert_to_oklab(colors: np.ndarray, data_range: DataRange) -> np.ndarray:
+    """Return the planes L, a and b of a table of RGB `colors`."""
+    # Oklab, because CIELAB shifts the hue of pure blue towards violet relative to sky blue.
+    raster = read_array(colors[None], data_range=replace(data_range, dtype=colors.dtype))
+    space = WorkingSpace.from_raw_channels(raster, data_range, "oklab")
+    return space.to_points(raster).astype(np.float64)
+
+
+def compute_tint_points(
+    colors: np.ndarray, data_range: DataRange, lightness_weight: float
+) -> np.ndarray:
+    """Return a row for each RGB colour: its tint, and its weighted log lightness."""
+    lightness, *chroma = convert_to_oklab(colors, data_range)
+    lightness = lightness.clip(_MIN_LIGHTNESS)
+    return np.c_[np.transpose(chroma / lightness), lightness_weight * np.log(lightness)]
+
+
+def clip_tints(points: np.ndarray, max_tint: float) -> np.ndarray:
+    """Return `points` with the norm of each tint clipped to `max_tint`."""
+    factors = max_tint / np.hypot(*points[:, :2].T).clip(max_tint)
+    return np.c_[points[:, :2] * factors[:, None], points[:, 2]]
+
+
+def find_browns(hues: np.ndarray, chromas: np.ndarray) -> np.ndarray:
+    """Return a mask of the browns, which have less chroma than red or orange of the same hue."""
+    return (_BROWN_HUES[0] < hues) & (hues < _BROWN_HUES[1]) & (chromas < _BROWN_CHROMA)
+
+
 def _to_points(colors: np.ndarray, data_range: DataRange) -> np.ndarray:
     colors = np.broadcast_to(colors / np.float32(data_range.display_limits[1]), (len(colors), 3))
-    raster = read_array(colors[None], data_range=1)
-    lightness, *chroma = WorkingSpace.from_raw_channels(
-        raster, raster.data_range, "oklab"
-    ).to_points(raster)
-    lightness = lightness.astype(np.float64).clip(_MIN_LIGHTNESS)
-    return np.c_[np.transpose(chroma / lightness), _LIGHTNESS_WEIGHT * np.log(lightness)]
+    return compute_tint_points(colors, DataRange(colors.dtype, 1.0), _LIGHTNESS_WEIGHT)
 
 
 def _compute_digest(image: Any) -> bytes:

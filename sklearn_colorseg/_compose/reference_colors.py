@@ -1,13 +1,11 @@
 """Match colours to the nearest reference colour, nearly independently of illumination."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._input.images import read_array
-from .._input.space import WorkingSpace
+from .._classifier.color_names import clip_tints, compute_tint_points, convert_to_oklab, find_browns
 from .._numeric.ranges import DataRange
 
 # Chromaticity is Oklab (a, b) / L, which is invariant to illumination intensity. Its norm, the
@@ -16,11 +14,9 @@ _MAX_SATURATION = 0.22
 # Weights of log brightness, for RGB and for other bands. They are small relative to hue, but
 # still separate white from black.
 _BRIGHTNESS_WEIGHT, _MULTIBAND_BRIGHTNESS_WEIGHT = 0.075, 0.2
-# Below this lightness, chromaticity is mostly noise.
-_MIN_LIGHTNESS = 0.2
-# A brown has a hue in this range (degrees) and less chroma than red or orange. Its saturation is
-# capped relative to the other references: "brown" objects are near grey, but CSS brown is red.
-_BROWN_HUE_RANGE, _MAX_BROWN_CHROMA, _BROWN_SATURATION_RATIO = (20, 95), 0.17, 0.6
+# The saturation of a brown is capped relative to the other references: "brown" objects are near
+# grey, but CSS brown is red.
+_BROWN_SATURATION_RATIO = 0.6
 # Distances to the decision boundary: ambiguous below the first, confident above the second.
 _AMBIGUOUS_MARGIN, _CONFIDENT_MARGIN = 0.1 * _MAX_SATURATION, 0.3 * _MAX_SATURATION
 
@@ -46,10 +42,9 @@ class ReferenceColors(NamedTuple):
         """Build references from user-specified colours, desaturating browns to match greys."""
         features = _compute_color_features(colors, data_range)
         if _has_hues(colors, data_range):
-            _, a, b = _convert_to_oklab(colors, data_range)
+            _, a, b = convert_to_oklab(colors, data_range)
             hues, saturations = np.degrees(np.arctan2(b, a)), np.hypot(*features[:, :2].T)
-            is_brown = (_BROWN_HUE_RANGE[0] < hues) & (hues < _BROWN_HUE_RANGE[1])
-            is_brown &= np.hypot(a, b) < _MAX_BROWN_CHROMA
+            is_brown = find_browns(hues, np.hypot(a, b))
             other_saturations = saturations[~is_brown & (saturations > _MAX_SATURATION / 2)]
             if len(other_saturations):
                 max_brown_saturation = _BROWN_SATURATION_RATIO * other_saturations.min()
@@ -88,27 +83,13 @@ def _has_hues(colors: np.ndarray, data_range: DataRange) -> bool:
     return colors.shape[1] == 3 and data_range.white is not None
 
 
-def _convert_to_oklab(colors: np.ndarray, data_range: DataRange) -> np.ndarray:
-    # Oklab, because CIELAB shifts the hue of pure blue towards violet relative to sky blue.
-    raster = read_array(
-        colors[None], alpha=False, data_range=replace(data_range, dtype=colors.dtype)
-    )
-    space = WorkingSpace.from_raw_channels(raster, data_range, "oklab")
-    return space.to_points(raster).astype(np.float64)
-
-
 def _compute_color_features(colors: np.ndarray, data_range: DataRange) -> np.ndarray:
     """Return colour features that are nearly invariant to illumination intensity."""
     if data_range.white is None or colors.shape[1] == 1:  # No chromaticity to compute.
         return colors.astype(np.float64)
     if _has_hues(colors, data_range):
-        lightness, *chroma = _convert_to_oklab(colors, data_range)
-        lightness = lightness.clip(_MIN_LIGHTNESS)
-        chromaticities = np.transpose(chroma / lightness)
-        chromaticities *= (
-            _MAX_SATURATION / np.hypot(*chromaticities.T).clip(_MAX_SATURATION)[:, None]
-        )
-        return np.column_stack([chromaticities, _BRIGHTNESS_WEIGHT * np.log(lightness)])
+        points = compute_tint_points(colors, data_range, _BRIGHTNESS_WEIGHT)
+        return clip_tints(points, _MAX_SATURATION)
     values = colors / data_range.white
     values += 1 / 255
     brightness = np.linalg.norm(values, axis=1)
