@@ -31,11 +31,6 @@ _SHARE_PRIOR = 0.1
 """How much of each group's share comes from the training images, and not from this one."""
 
 
-class LightEstimate(NamedTuple):
-    gains: np.ndarray
-    warnings: tuple[str, ...]
-
-
 class LightModel(NamedTuple):
     """A mixture of the training colours. A group is a class, in light or in shadow."""
 
@@ -80,8 +75,8 @@ class LightModel(NamedTuple):
         """Return minus half the squared distance from each component to each colour."""
         return self._compare(self.whitening @ _to_logarithms(colors).T)
 
-    def estimate(self, colors: np.ndarray, scale: float) -> LightEstimate:
-        """Find the gains that bring an image's colours to the training's.
+    def estimate(self, colors: np.ndarray, scale: float) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Return the gains that bring an image's colours to the training's, and any warnings.
 
         `scale` converts the colours to shares of white.
         """
@@ -100,17 +95,13 @@ class LightModel(NamedTuple):
         )
         if len(usable) < max(0.05 * len(colors), 1):
             is_dark = 2 * is_clipped.sum() < len(colors)
-            return LightEstimate(
-                np.ones(n_colors), ("too dark to correct",) if is_dark else warnings
-            )
+            return np.ones(n_colors), (("too dark to correct",) if is_dark else warnings)
         points = self.whitening @ _to_logarithms(usable).T
         shifts = np.outer(_START_EXPOSURES, np.ones(n_colors))
         shifts, scores, _ = self._maximize(points[:, :128], shifts, _SEARCH_STEPS)
         shifts, _, outlier_shares = self._maximize(points, shifts[[scores.argmax()]], _FINAL_STEPS)
         is_far = outlier_shares[0] > _MAX_OUTLIER_SHARE or np.ptp(shifts) > _MAX_CAST
-        return LightEstimate(
-            np.exp(shifts[0]), warnings + ("unlike the training images",) * bool(is_far)
-        )
+        return np.exp(shifts[0]), warnings + ("unlike the training images",) * bool(is_far)
 
     def _compare(self, points: np.ndarray) -> np.ndarray:
         means = self.means @ self.whitening.T

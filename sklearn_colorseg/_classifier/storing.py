@@ -35,7 +35,7 @@ def encode_model(classifier: PixelClassifier) -> bytes:
     check_is_fitted(classifier)
     rule, classes, names = classifier.rule_, classifier.classes_, classifier.names
     space, data_range = rule.space, rule.space.data_range
-    (hidden, output, projections), light = rule.network, rule.light
+    hidden, output, projections = rule.network
     columns = getattr(classifier, "feature_names_in_", None)
     fields = {
         "format": FORMAT,
@@ -71,14 +71,7 @@ def encode_model(classifier: PixelClassifier) -> bytes:
             "brightest": space.brightest,
         },
         "network": {"hidden": hidden, "output": output, "shades": projections},
-        "light": light
-        and {
-            "means": light.means,
-            "whitening": light.whitening,
-            "weights": light.weights,
-            "groups": light.groups,
-            "clipped_share": light.clipped_share,
-        },
+        "light": None if rule.light is None else rule.light._asdict(),
         "radii": rule.radii,
         "biases": rule.biases,
         "weights": rule.weights,
