@@ -27,28 +27,30 @@ def score_labels(
     None if no pixel has a positive weight.
     """
     raster = replace(raster.drop_features(), train_rows=None)
-    rows, row_weights = draw_rows(
+    pixel_indices, pixel_weights = draw_rows(
         raster, weights, _N_SQUARES * (4 if is_table else 1), np.random.default_rng(0)
     )
-    if not len(rows):
+    if not len(pixel_indices):
         return None
     if not is_table:
-        rows, row_weights = compute_square_corners(
-            raster, weights, choose_square_side(raster.size), rows, row_weights
+        pixel_indices, pixel_weights = compute_square_corners(
+            raster, weights, choose_square_side(raster.size), pixel_indices, pixel_weights
         )
-    sampled_labels, table = labels.take(rows), raster.take(rows.ravel())
+    sampled_labels, table = labels.take(pixel_indices), raster.take(pixel_indices.ravel())
     data_range = raster.data_range
     if not is_table:  # Denoise first, because noise lowers the gain of any labelling.
-        table = replace(table, data=read_crosses(raster, rows.ravel(), data_range)[1][:, None])
+        table = replace(
+            table, data=read_crosses(raster, pixel_indices.ravel(), data_range)[1][:, None]
+        )
     space = choose_space(table, None if is_table else "auto")
     points, n_classes = space.to_points(table), int(sampled_labels.max()) + 1
 
     totals, _, covariances = compute_class_moments(
-        points, sampled_labels.ravel(), row_weights.ravel(), n_classes
+        points, sampled_labels.ravel(), pixel_weights.ravel(), n_classes
     )
     shares, total_covariance = (
         totals / totals.sum(),
-        compute_covariance(points, row_weights.ravel()),
+        compute_covariance(points, pixel_weights.ravel()),
     )
     floor = np.eye(len(total_covariance)) * (_MIN_RELATIVE_STD**2 * np.trace(total_covariance) or 1)
     information_gain = (
@@ -58,7 +60,7 @@ def score_labels(
     if is_table:  # With no neighbours to condition on, the penalty is the label entropy.
         return float(information_gain - entr(shares).sum())
 
-    pair_weights = np.minimum(row_weights, np.roll(row_weights, 1, axis=1)).ravel()
+    pair_weights = np.minimum(pixel_weights, np.roll(pixel_weights, 1, axis=1)).ravel()
     neighbor_labels = np.roll(sampled_labels, 1, axis=1).ravel()
     joint = count_cooccurrences(
         sampled_labels.ravel(), neighbor_labels, (n_classes, n_classes), pair_weights

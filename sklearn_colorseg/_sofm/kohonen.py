@@ -18,7 +18,7 @@ class TrainingSchedule(NamedTuple):
     n_steps: int
     batch_size: int
     learning_rate: float
-    """The paper's a at the start. 0 gives each neuron the rate 1 / wins."""
+    """The paper's a at the start. 0 gives each neuron one over its win count."""
     map_radius: int
     """The paper's d at the start."""
 
@@ -29,7 +29,7 @@ class Neurons(NamedTuple):
     weights: np.ndarray
     update_mask: np.ndarray
     """0 for each value that is fixed."""
-    wins: np.ndarray
+    win_counts: np.ndarray
     errors: np.ndarray
     score_table: np.ndarray
 
@@ -90,7 +90,7 @@ def _apply_kohonen_rule(
     n_neurons: int,
 ) -> None:
     """Apply equation 2 for a batch, whose winners were all found before any moved."""
-    weights, update_mask, wins, errors, _ = neurons
+    weights, update_mask, win_counts, errors, _ = neurons
     for i in range(batch_size):
         pixel_index, winner = np.uint64(start + i), np.int64(winners[0, i])
         sample_weight = stream[n_planes, pixel_index]
@@ -98,8 +98,8 @@ def _apply_kohonen_rule(
         for offset in range(-radius, radius + 1):
             neuron = np.uint64(winner + offset)
             if not radius or neuron < np.uint64(n_neurons):
-                wins[neuron] += sample_weight
-                rate = fixed_rate if fixed_rate >= 0 else sample_weight / wins[neuron]
+                win_counts[neuron] += sample_weight
+                rate = fixed_rate if fixed_rate >= 0 else sample_weight / win_counts[neuron]
                 for channel in range(n_planes):
                     difference = stream[channel, pixel_index] - weights[channel, neuron]
                     weights[channel, neuron] += rate * update_mask[channel, neuron] * difference
@@ -108,7 +108,7 @@ def _apply_kohonen_rule(
 @subroutine
 def _split_worst_neurons(neurons: Neurons, n_neurons: int, target_size: int) -> None:
     """Grow to `target_size`, with a new neuron after each of those with the largest error."""
-    weights, update_mask, wins, errors, _ = neurons
+    weights, update_mask, win_counts, errors, _ = neurons
     for _ in range(target_size - n_neurons):
         worst = 0
         for neuron in range(n_neurons):
@@ -128,8 +128,8 @@ def _split_worst_neurons(neurons: Neurons, n_neurons: int, target_size: int) -> 
             values[new_index], is_free[new_index], next_value = value, is_free[old_index], value
     for old_index in range(n_neurons - 1, -1, -1):
         n_children = 1 + (errors[old_index] < 0)
-        # Decay the wins, which were counted in a smaller map.
-        child_wins = wins[old_index] * np.float32(0.1 / n_children**2)
+        # Decay the win counts, which come from a smaller map.
+        child_win_counts = win_counts[old_index] * np.float32(0.1 / n_children**2)
         for _ in range(n_children):
             target_size -= 1
-            wins[target_size] = child_wins
+            win_counts[target_size] = child_win_counts

@@ -32,10 +32,10 @@ class MergeResult(NamedTuple):
 
 
 def merge_to_size(
-    neurons: np.ndarray, update_mask: np.ndarray, wins: np.ndarray, target_size: int
+    neurons: np.ndarray, update_mask: np.ndarray, win_counts: np.ndarray, target_size: int
 ) -> MergeResult:
     """Merge the pairs that add least squared error, as Ward's method does."""
-    weights, squared_errors = wins.astype(float) + 1e-9, np.zeros(len(wins))
+    weights, squared_errors = win_counts.astype(float) + 1e-9, np.zeros(len(win_counts))
     clusters = _Clusters(
         neurons.astype(float), update_mask.copy(), weights, squared_errors, len(neurons), False
     )

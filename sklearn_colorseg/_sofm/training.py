@@ -54,7 +54,7 @@ class KohonenMap:
         check_magnitude(initial_neurons)
         self.neurons: np.ndarray = np.ascontiguousarray(initial_neurons, np.float32)
         self._update_mask: np.ndarray = np.ascontiguousarray(update_mask, np.float32)
-        self._wins: np.ndarray = np.zeros(initial_neurons.shape[1], np.float32)
+        self._win_counts: np.ndarray = np.zeros(initial_neurons.shape[1], np.float32)
         self._planes, self._weights = planes, np.maximum(weights / weights.max(), 1e-200)
         self._schedule, self._rng, self._alpha_plane = schedule, rng, alpha_plane
         self._step, self._is_uint8 = 0, is_uint8
@@ -90,7 +90,9 @@ class KohonenMap:
         if max_size > n_neurons:
             self._train_steps(int(step_scale * max_size**0.7))
             self._pin_opaque()
-            self._apply_merge(merge_to_size(self.neurons, self._update_mask, self._wins, n_neurons))
+            self._apply_merge(
+                merge_to_size(self.neurons, self._update_mask, self._win_counts, n_neurons)
+            )
 
     def shrink(
         self,
@@ -99,7 +101,7 @@ class KohonenMap:
         compute_visibility: Callable[[np.ndarray], np.ndarray],
     ) -> None:
         """Keep the fewest neurons whose error in the colour planes is within `max_error`."""
-        if not self._wins.any():  # The map started at its full size, and is untrained.
+        if not self._win_counts.any():  # The map started at its full size, and is untrained.
             self._train_steps(self._schedule.n_steps // 4)
         self._pin_opaque()
         pixels = self.stream[:, : self.stream_length]
@@ -120,11 +122,11 @@ class KohonenMap:
         """Train for the remaining steps, and return the neurons."""
         remaining = self._schedule.n_steps - self._step
         for fraction in _FINE_TUNING_FRACTIONS:
-            if self._wins.any():
+            if self._win_counts.any():
                 self._pin_opaque()
             self._train_steps(int(remaining * fraction))
-            # Decay the wins, because the neurons have moved since they were counted.
-            self._wins *= 0.2
+            # Decay the win counts, because the neurons have moved since they were counted.
+            self._win_counts *= 0.2
         self._pin_opaque()
         return self.neurons
 
@@ -163,7 +165,7 @@ class KohonenMap:
         self._can_resample = False
 
     def _train_steps(self, n_steps: int) -> None:
-        self._run_rounds([(len(self._wins), n_steps, len(self._wins))])
+        self._run_rounds([(len(self._win_counts), n_steps, len(self._win_counts))])
 
     def _run_rounds(self, rounds: list[tuple[int, int, int]]) -> None:
         """Train on the next pixels of the stream. Each round is (size, n_steps, next_size)."""
@@ -174,9 +176,11 @@ class KohonenMap:
             self._resample_by_error()
         state = np.empty((2 * n_planes + 2, size), np.float32)
         buffers = state[:n_planes], state[n_planes:-2], state[-2]
-        for new, old in zip(buffers, (self.neurons, self._update_mask, self._wins), strict=True):
+        for new, old in zip(
+            buffers, (self.neurons, self._update_mask, self._win_counts), strict=True
+        ):
             new[..., :count] = old
-        self.neurons, self._update_mask, self._wins = buffers
+        self.neurons, self._update_mask, self._win_counts = buffers
         neurons = Neurons(*buffers, state[-1], allocate_score_table(size, self._is_uint8))
         winners = np.empty((2, self._schedule.batch_size + SIMD_WIDTH), np.float32)
         stream = self.stream, self.stream_length, self._step
@@ -184,16 +188,17 @@ class KohonenMap:
 
     def _apply_merge(self, merged: MergeResult) -> None:
         self.neurons, self._update_mask = merged.neurons, merged.update_mask
-        scale = 0.1 * self._wins.sum() / merged.weights.sum()
-        self._wins = (merged.weights * scale).astype(np.float32)
+        scale = 0.1 * self._win_counts.sum() / merged.weights.sum()
+        self._win_counts = (merged.weights * scale).astype(np.float32)
 
     def _pin_opaque(self) -> None:
         """Fix at full opacity the neurons that opaque pixels need: they match no others."""
-        alpha_index, count = self._alpha_plane, min(self.stream_length, 2048 + 32 * len(self._wins))
+        alpha_index = self._alpha_plane
         if alpha_index is None:
             return
+        count = min(self.stream_length, 2048 + 32 * len(self._win_counts))
         labels, weights = self.find_winners(count), self.stream[-1, :count]
-        total_weights = np.bincount(labels, weights, len(self._wins))
+        total_weights = np.bincount(labels, weights, len(self._win_counts))
         opaque_weights = np.bincount(
             labels, weights * (self.stream[alpha_index, :count] == 0), len(total_weights)
         )

@@ -29,11 +29,11 @@ def classify_pixel_outcomes(
     values.append(None if background in values else background)
     matched = match_classes(mask, list_own_values(names or [], mask))
     if names and None not in matched:
-        true_class_indices = np.array([matched.index(n) if n in matched else -1 for n in names])
+        expected_indices = np.array([matched.index(n) if n in matched else -1 for n in names])
     else:
-        true_class_indices = _pair_by_overlap(overlap, names)
+        expected_indices = _pair_by_overlap(overlap, names)
     is_background = np.array([value == background for value in values])
-    expected, predicted = np.arange(len(values))[:, None], true_class_indices
+    expected, predicted = np.arange(len(values))[:, None], expected_indices
     outcomes = np.select(
         [
             is_background[expected] & is_background[predicted],
@@ -57,10 +57,10 @@ def _pair_by_overlap(overlap: np.ndarray, names: list[Any] | None) -> np.ndarray
     """Match classes to true ones as ``matched_iou`` does, and the rest by largest overlap."""
     classes = np.arange(overlap.shape[1]) if names is None else factorize_names(names)[1]
     table = np.array([np.bincount(classes, row) for row in overlap])
-    true_class_indices = table.argmax(axis=0) if len(table) > 1 else np.full(table.shape[1], -1)
+    expected_indices = table.argmax(axis=0) if len(table) > 1 else np.full(table.shape[1], -1)
     expected, paired = linear_sum_assignment(np.nan_to_num(compute_ious(table)), maximize=True)
-    true_class_indices[paired] = expected
-    return np.asarray(true_class_indices[classes])
+    expected_indices[paired] = expected
+    return np.asarray(expected_indices[classes])
 
 
 def factorize_names(names: list[Any]) -> tuple[list[Any], np.ndarray]:
