@@ -21,6 +21,7 @@ from .._input.images import read_array
 from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
+from .._numeric.labels import remap_labels
 from .._numeric.ranges import RANGE_ADVICE, DataRange
 from .._numeric.threads import map_on_threads
 
@@ -215,10 +216,8 @@ def _label_image(raster: Raster, references: NameReferences) -> tuple[np.ndarray
         )
         if len(set(class_indices)) > best_count:
             nearest = _group_classes(points, clusterer.counts_, seeds, step_count)
-            best, best_count = (
-                np.append(class_indices[nearest], -1)[labels],
-                len(set(class_indices)),
-            )
+            best = remap_labels(labels, class_indices[nearest])
+            best_count = len(set(class_indices))
         if best_count > references.class_indices.max():
             break
     return best, best_count
