@@ -126,18 +126,21 @@ def make_seedlings(
     mask = np.zeros(shape, bool)
     leaf_gain = np.exp(0.1 * make_smooth_noise(2))
     for length in np.geomspace(26, 1.6, n_plants):
-        center, n_leaves = rng.uniform(0, shape), 2 if length < 8 else rng.randint(4, 7)
+        center = rng.uniform(0, shape)
+        n_leaves = 2 if length < 8 else rng.randint(4, 7)
         for angle in rng.uniform(0, np.pi) + np.arange(n_leaves) * 2 * np.pi / n_leaves:
             leaf_center = center + 0.55 * length * np.array([np.cos(angle), np.sin(angle)])
             leaf = ellipse(
                 *leaf_center, 0.6 * length, max(0.28 * length, 0.9), shape=shape, rotation=angle
             )
             green = np.array([88, 148, 58]) + rng.normal(0, 5, 3)
-            image[leaf], mask[leaf] = green * rng.uniform(0.7, 1.15) * leaf_gain[leaf], True
+            image[leaf] = green * rng.uniform(0.7, 1.15) * leaf_gain[leaf]
+            mask[leaf] = True
 
     for top, left in rng.randint(0, np.maximum(np.subtract(shape, (11, 19)), 1), (n_tags, 2)):
         tag = np.s_[top : top + 12, left : left + 20]
-        image[tag], mask[tag] = (50, 90, 200), False
+        image[tag] = (50, 90, 200)
+        mask[tag] = False
 
     image *= np.exp(0.08 * make_smooth_noise(40))
     pixel_noise = rng.normal(0, np.hypot(3.5, 255 * noise), image.shape)

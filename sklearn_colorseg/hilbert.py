@@ -93,7 +93,9 @@ def _trace_curve(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
         columns = (2 * columns[:, None] + _QUADRANT_COLUMNS[symmetries]).ravel()
         symmetries = (symmetries[:, None] ^ _QUADRANT_SYMMETRIES).ravel()
         inside = (rows << level < n_rows) & (columns << level < n_columns)
-        rows, columns, symmetries = rows[inside], columns[inside], symmetries[inside]
+        rows = rows[inside]
+        columns = columns[inside]
+        symmetries = symmetries[inside]
     return rows, columns
 
 

@@ -138,7 +138,8 @@ class ColorClusterer(PixelTransformerMixin, ClusterMixin, BaseEstimator, metacla
         ndarray of str
             One name for each column of `palette_`.
         """
-        names, n_colors = self._get_input_names(input_features), self.palette_.shape[1]
+        names = self._get_input_names(input_features)
+        n_colors = self.palette_.shape[1]
         if self._model.space.n_colors:
             return names[:n_colors]
         return np.array([f"x{channel}" for channel in range(n_colors)], dtype=object)

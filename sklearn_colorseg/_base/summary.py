@@ -126,7 +126,8 @@ def pool_samples[AnySummary: Summary](
     parts: Sequence[AnySummary], limit: int, rng: Generator
 ) -> AnySummary:
     """Return the last summary with the samples and the distinct colours of them all."""
-    data_range, n_distinct = parts[-1].input_spec.data_range, parts[-1].distinct_limit
+    data_range = parts[-1].input_spec.data_range
+    n_distinct = parts[-1].distinct_limit
     # A `distinct` list cut at a lower limit is incomplete, so add the sampled pixels to it.
     colors = join(
         [p.get_sampled_pixels() if p.distinct_limit < n_distinct else p.distinct for p in parts]

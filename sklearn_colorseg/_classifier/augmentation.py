@@ -29,7 +29,8 @@ def augment(
     `colors` has the shape (n_examples, group, n_colors), in shares of white. `weights` are the
     shares of the images that the examples stand for.
     """
-    centers, (count, _, n_colors) = colors[:, 0].copy(), colors.shape
+    centers = colors[:, 0].copy()
+    count, _, n_colors = colors.shape
     has_hues = n_colors > 1 and bool(np.ptp(centers, axis=1).any())
     lit = LightModel.fit(centers, labels, weights)
     if (jitter_scale := _find_jitter_scale(lit)) < _MIN_JITTER_SCALE:

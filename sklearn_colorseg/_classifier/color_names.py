@@ -63,8 +63,10 @@ class NameReferences(NamedTuple):
         byte_range = DataRange(np.dtype(np.uint8), 255)
         values, class_indices = parse_reference_colors(colors, 3, byte_range)
         points = _to_points(values, byte_range)
-        tints, hues = np.hypot(*points[:, :2].T), np.degrees(np.arctan2(points[:, 1], points[:, 0]))
-        is_grey, chromas = tints < _GREY_TINT, tints * np.exp(points[:, 2] / _LIGHTNESS_WEIGHT)
+        tints = np.hypot(*points[:, :2].T)
+        hues = np.degrees(np.arctan2(points[:, 1], points[:, 0]))
+        is_grey = tints < _GREY_TINT
+        chromas = tints * np.exp(points[:, 2] / _LIGHTNESS_WEIGHT)
         is_brown = find_browns(hues, chromas) & ~is_grey
         points = clip_tints(points, _MAX_TINT)
         if len(set(class_indices[is_brown])) == 1:  # Several browns must stay apart.
@@ -128,7 +130,8 @@ def make_training_set(
                 raise
             return error
 
-    ordered, name_count = sorted(images, key=_compute_digest), references.class_indices.max() + 1
+    ordered = sorted(images, key=_compute_digest)
+    name_count = references.class_indices.max() + 1
     results: list[tuple[Raster, np.ndarray, int]] = []
     errors: list[Exception] = []
     for start in range(0, len(ordered), _TRAINING_COUNT):
@@ -193,7 +196,8 @@ def _label_image(raster: Raster, references: NameReferences) -> tuple[np.ndarray
         raise ValueError(
             f"{raster.metadata.name} has no white, which colour names need. {RANGE_ADVICE}"
         )
-    best, best_count = np.full(raster.shape, -1), 0
+    best = np.full(raster.shape, -1)
+    best_count = 0
     # A grey fades into its neighbour, as cloud does into sky, so its border is found halfway.
     cuts = [_HALFWAY_CUT] if references.is_grey.any() else _CUTS
     for extra_count, step_count in cuts if raster.n_valid else ():
@@ -210,10 +214,8 @@ def _label_image(raster: Raster, references: NameReferences) -> tuple[np.ndarray
         if is_one_surface or len(set(references.class_indices[list(matches)])) == 1:
             mean = np.average(points, axis=0, weights=clusterer.counts_)
             matches = dict.fromkeys(references.match(mean[None]), 0)
-        class_indices, seeds = (
-            references.class_indices[list(matches)],
-            points[list(matches.values())],
-        )
+        class_indices = references.class_indices[list(matches)]
+        seeds = points[list(matches.values())]
         if len(set(class_indices)) > best_count:
             nearest = _group_classes(points, clusterer.counts_, seeds, step_count)
             best = remap_labels(labels, class_indices[nearest])

@@ -114,7 +114,8 @@ def append_neighbors(
     for center, steps, size in zip(
         np.divmod(pixel_indices, raster.shape[1]), _make_patterns(radii), raster.shape, strict=True
     ):
-        center, steps = center.astype(np.int32)[:, None], steps[patterns]
+        center = center.astype(np.int32)[:, None]
+        steps = steps[patterns]
         coordinate = center + steps
         coordinate = np.where(coordinate.view(np.uint32) < size, coordinate, center - steps)
         coordinates.append(np.clip(coordinate, 0, size - 1, out=coordinate))
@@ -127,7 +128,8 @@ def append_neighbors(
 @cache
 def _make_patterns(radii: tuple[int, ...]) -> np.ndarray:
     """Return steps down and across. Each window has one from every cell of a square grid."""
-    rng, side = np.random.default_rng(0), int(NEIGHBORS**0.5)
+    rng = np.random.default_rng(0)
+    side = int(NEIGHBORS**0.5)
     cells = np.indices((side, side)).reshape(2, 1, NEIGHBORS)
     steps = [np.zeros((2, _N_PATTERNS, 1))]
     for radius in radii:

@@ -48,17 +48,20 @@ def learn_rule(
 
     With `rng` for the augmentation, the rule adapts to the light where the data has a white.
     """
-    data_range, n_classes = input_spec.data_range, len(labelled)
+    data_range = input_spec.data_range
+    n_classes = len(labelled)
     sample = join([*labelled, *([] if unknown is None else [unknown])])
     labels = np.repeat(np.arange(n_classes), [len(part) for part in labelled])
-    n_known, masses = len(labels), sample.weights[:, 0]
+    n_known = len(labels)
+    masses = sample.weights[:, 0]
     counts = np.bincount(labels, masses[:n_known])
     # A stroke's length is arbitrary, so the network weighs all classes equally.
     balanced = masses[:n_known] / counts[labels] / n_classes
 
     pixels = sample.members(slice(1)).table(data_range)
     space = choose_space(pixels, input_spec.color_space, input_spec.is_table)
-    table, light = sample.table(data_range), None
+    table = sample.table(data_range)
+    light = None
     if rng and space.n_colors and data_range.span and not input_spec.is_table:
         table, light = _augment_sample(sample, labels, masses[:n_known], space, rng)
     planes = space.to_planes(table)
@@ -94,7 +97,8 @@ def _augment_sample(
 ) -> tuple[Raster, LightModel | None]:
     """Return the sample as a table of floats, with its labelled examples in other light."""
     colors = np.broadcast_to(sample.colors, (*sample.weights.shape, space.n_colors))
-    colors, features = (colors / np.float32(space.white)).astype(np.float32), sample.features.copy()
+    colors = (colors / np.float32(space.white)).astype(np.float32)
+    features = sample.features.copy()
     # A rare class must count in the model of the light, and the length of a stroke must not.
     has_strokes = len(labels) < len(sample)
     weights = masses / np.bincount(labels, masses)[labels] ** (1 if has_strokes else 0.5)
@@ -108,7 +112,8 @@ def _compute_window_means(
     network: Network, planes: np.ndarray, count: int, group: int
 ) -> np.ndarray:
     """Return the network's rows for each example: at its pixel, and then in each window."""
-    step, means = SIMD_WIDTH * (1 + _MAX_VALUES // (network.n_rows * group * SIMD_WIDTH)), []
+    step = SIMD_WIDTH * (1 + _MAX_VALUES // (network.n_rows * group * SIMD_WIDTH))
+    means = []
     for start in range(0, count, step):
         n_examples = min(step, count - start)
         values = network.apply(np.ascontiguousarray(planes[:, start * group :][:, : step * group]))
@@ -122,8 +127,10 @@ def _learn_colors(
     points: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty_scale: float
 ) -> Network:
     """Start from Gaussians that share a covariance, and let the units learn the rest."""
-    n_classes, n_channels = labels.max() + 1, len(points)
-    center, covariance = points @ weights, compute_covariance(points, weights)
+    n_classes = labels.max() + 1
+    n_channels = len(points)
+    center = points @ weights
+    covariance = compute_covariance(points, weights)
     deviations = np.sqrt(np.abs(covariance.diagonal()))
     scales = 1 / np.where(deviations > 1e-6 * np.abs(center), deviations, np.inf)
     standard = ((points - center[:, None]) * scales[:, None]).astype(np.float32)
@@ -162,7 +169,8 @@ def _learn_decision(
     Strokes avoid borders. The `unknown` examples, which come last, take the labels
     of equation 4 at half their weight, and so keep the borders where the colours put them.
     """
-    n_classes, (n_windows, n_rows, count) = len(known), means.shape
+    n_classes = len(known)
+    n_windows, n_rows, count = means.shape
     prior_weights = np.zeros((n_classes, n_windows, n_rows))
     prior_weights[:, :2, :n_classes] = np.eye(n_classes)[:, None] * _PRIOR_LOGIT / min(n_windows, 2)
     logits = np.exp(_PRIOR_LOGIT * means[:2, :n_classes, known.shape[1] :].mean(axis=0))
@@ -170,7 +178,8 @@ def _learn_decision(
         [known * (1 - unknown.sum() / 2), logits / logits.sum(axis=0) * unknown / 2]
     )
 
-    shares, gain = targets.sum(axis=1), np.float32(_PROJECTION_RANGE / _CONTRAST_UNIT)
+    shares = targets.sum(axis=1)
+    gain = np.float32(_PROJECTION_RANGE / _CONTRAST_UNIT)
     memberships, projections = np.split(means, [n_classes], axis=1)
     inputs = np.hstack([memberships - shares[:, None], (projections - projections[0]) * gain])
     start = np.column_stack([_PRIOR_LOGIT * shares, prior_weights.reshape(n_classes, -1)])

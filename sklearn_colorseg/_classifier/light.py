@@ -45,16 +45,16 @@ class LightModel(NamedTuple):
     @classmethod
     def fit(cls, colors: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> LightModel:
         """Fit to rows of shares of white, by k-means within each group."""
-        points, weights = _to_logarithms(colors).T, weights / weights.sum()
+        points = _to_logarithms(colors).T
+        weights = weights / weights.sum()
         groups = np.unique(groups, return_inverse=True)[1]
         per_group = max(1, min(_COMPONENTS_PER_GROUP, _MAX_COMPONENTS // (int(groups.max()) + 1)))
         # The components start as equal slices of each group's brightness.
-        order, sizes = np.lexsort((points.sum(axis=0), groups)), np.bincount(groups)
+        order = np.lexsort((points.sum(axis=0), groups))
+        sizes = np.bincount(groups)
         ranks = np.argsort(order) - (np.cumsum(sizes) - sizes)[groups]
-        labels, count = (
-            groups * per_group + ranks * per_group // sizes[groups],
-            len(sizes) * per_group,
-        )
+        labels = groups * per_group + ranks * per_group // sizes[groups]
+        count = len(sizes) * per_group
         whitening = _find_whitening(points, groups, weights, len(sizes))[1]
         whitened = (whitening @ points).astype(np.float32)
         for _ in range(4):
@@ -68,7 +68,8 @@ class LightModel(NamedTuple):
                     find_nearest_centers(whitened[:, members], moments.means[own].T)
                 ]
         (totals, means, _), whitening = _find_whitening(points, labels, weights, count)
-        kept, clipped_share = np.flatnonzero(totals), float(weights @ _is_clipped(colors))
+        kept = np.flatnonzero(totals)
+        clipped_share = float(weights @ _is_clipped(colors))
         return cls(means[kept], whitening, totals[kept], kept // per_group, clipped_share)
 
     def compute_logits(self, colors: np.ndarray) -> np.ndarray:
@@ -114,13 +115,15 @@ class LightModel(NamedTuple):
         self, points: np.ndarray, shifts: np.ndarray, step_count: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Improve each row of `shifts`. Also return its log posterior and its outlier share."""
-        n_colors, whitening = len(points), self.whitening
+        n_colors = len(points)
+        whitening = self.whitening
         along_grey = np.full((n_colors, n_colors), 1 / n_colors)
         prior = along_grey / (n_colors * _EXPOSURE_DEVIATION**2)
         prior = (prior + (np.eye(n_colors) - along_grey) / _CAST_DEVIATION**2) / _EVIDENCE
         is_same_group = self.groups[:, None] == self.groups
         pooling = is_same_group * (self.weights / (is_same_group @ self.weights))
-        weights, means = np.tile(self.weights, (len(shifts), 1)), self.means @ whitening.T
+        weights = np.tile(self.weights, (len(shifts), 1))
+        means = self.means @ whitening.T
         for _ in range(step_count):
             shifted = points + (shifts @ whitening.T)[..., None]
             shares = (

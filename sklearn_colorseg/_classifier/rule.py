@@ -90,7 +90,8 @@ class LearnedRule:
         runner_ups: np.ndarray = _NO_RUNNER_UPS,
     ) -> None:
         """Write the labels of some rows and, if they are given, their logits and runner-ups."""
-        network, class_count = self.network, len(self.biases)
+        network = self.network
+        class_count = len(self.biases)
         scratch = (
             *allocate_scratch(source),
             network.allocate_units(),

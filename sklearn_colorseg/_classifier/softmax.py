@@ -20,17 +20,22 @@ def fit_softmax(
     `inputs` and `targets` have a column for each example. The targets are weights, which
     add up to 1 in all. The penalty draws the inputs' own weights towards `prior_weights`.
     """
-    n_given, targets = 1 + len(inputs), targets.astype(np.float32)
+    n_given = 1 + len(inputs)
+    targets = targets.astype(np.float32)
     units = np.ones((n_given + n_units, inputs.shape[1]), np.float32)
-    given, active, masses = units[:n_given], units[n_given:], targets.sum(axis=0)
+    given = units[:n_given]
+    active = units[n_given:]
+    masses = targets.sum(axis=0)
     given[1:] = inputs
 
     def unpack(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        hidden, output = flat[: n_units * n_given], flat[n_units * n_given :]
+        hidden = flat[: n_units * n_given]
+        output = flat[n_units * n_given :]
         return hidden.reshape(n_units, n_given), output.reshape(len(targets), len(units))
 
     size = n_units * n_given + len(targets) * len(units)
-    center, penalties = np.zeros(size), np.full(size, _PENALTY * penalty_scale)
+    center = np.zeros(size)
+    penalties = np.full(size, _PENALTY * penalty_scale)
     unpack(center)[1][:, :n_given] = prior_weights
     for layer in unpack(penalties):
         layer[:, 0] = 0

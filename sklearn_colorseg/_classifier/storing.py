@@ -33,8 +33,11 @@ _MAX_WEIGHT = 1e30
 
 def encode_model(classifier: PixelClassifier) -> bytes:
     check_is_fitted(classifier)
-    rule, classes, names = classifier.rule_, classifier.classes_, classifier.names
-    space, data_range = rule.space, rule.space.data_range
+    rule = classifier.rule_
+    classes = classifier.classes_
+    names = classifier.names
+    space = rule.space
+    data_range = rule.space.data_range
     hidden, output, projections = rule.network
     columns = getattr(classifier, "feature_names_in_", None)
     fields = {
@@ -134,8 +137,11 @@ def read_model(path: Path) -> PixelClassifier:
 
 def _build_classifier(fields: dict[str, Any]) -> PixelClassifier:
     """Check every size, because compiled code trusts them."""
-    classes, space = _read_classes(fields), _read_space(fields["data_range"], fields["space"])
-    n_classes, n_inputs, layers = len(classes), 1 + space.n_channels, fields["network"]
+    classes = _read_classes(fields)
+    space = _read_space(fields["data_range"], fields["space"])
+    n_classes = len(classes)
+    n_inputs = 1 + space.n_channels
+    layers = fields["network"]
     n_units = _read_count("the number of units", len(layers["hidden"]), 1, _MAX_UNITS)
     n_projections = _read_count("the number of shades", len(layers["shades"]), 1, 3)
     network = Network(
@@ -149,16 +155,19 @@ def _build_classifier(fields: dict[str, Any]) -> PixelClassifier:
     is_grey = (n_colors, space.n_channels) == (1, 3) and space.name is not None
     _require(is_grey or space.n_colors in (0, n_colors), "palette is not of the model's colours")
     _read_count("the number of colours", n_colors, 1, _MAX_CHANNELS)
-    names, columns = fields["names"], fields["channel_names"]
+    names = fields["names"]
+    columns = fields["channel_names"]
 
     classifier = PixelClassifier(radius=fields["radius"], color_space=fields["color_space"])
     if names is not None:
         _read_count("the number of names", len(names), 0, _MAX_NAMES)
         classifier.names = {tuple(k) if isinstance(k, list) else k: name for k, name in names}
     classifier.colors = fields["colors"] and dict(fields["colors"])
-    classifier.adapt_light, classifier.random_state = fields["adapt_light"], fields["random_state"]
+    classifier.adapt_light = fields["adapt_light"]
+    classifier.random_state = fields["random_state"]
     classifier.check_parameters()
-    classifier.classes_, classifier.n_features_in_ = classes, 1 if is_grey else space.n_channels
+    classifier.classes_ = classes
+    classifier.n_features_in_ = 1 if is_grey else space.n_channels
     classifier.rule_ = LearnedRule(
         space,
         _read_numbers(fields, "palette", (n_classes, n_colors), space.data_range.dtype),
@@ -168,9 +177,12 @@ def _build_classifier(fields: dict[str, Any]) -> PixelClassifier:
         _read_numbers(fields, "weights", (n_classes, n_windows, network.n_rows)),
         None if fields["light"] is None else _read_light(fields["light"], space.n_colors),
     )
-    rule, span, white = classifier.rule_, space.data_range.span, space.data_range.white
+    rule = classifier.rule_
+    span = space.data_range.span
+    white = space.data_range.white
     if fields["version"] == 1:
-        span, white = fields["units"]["span"], fields["units"]["white"]
+        span = fields["units"]["span"]
+        white = fields["units"]["white"]
     checksum = _compute_checksum(rule, span, white)
     classifier.class_order_ = _read_numbers(fields, "class_order", (n_classes,), np.intp)
     _require(sorted(classifier.class_order_) == list(range(n_classes)), "class_order is wrong")
@@ -217,7 +229,8 @@ def _read_classes(fields: dict[str, Any]) -> np.ndarray:
 def _migrate_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had sorted indices, read stored values, and rescaled only other dtypes."""
     data_range = fields["units"]
-    span, white = _read_positive(data_range, "span"), _read_positive(data_range, "white")
+    span = _read_positive(data_range, "span")
+    white = _read_positive(data_range, "white")
     return fields | {
         "class_order": list(range(len(fields["classes"]))),
         "reads_stored_values": True,
@@ -240,10 +253,8 @@ def _read_space(data_range: dict[str, Any], space: dict[str, Any]) -> WorkingSpa
     n_colors = _read_count("n_colors", space["n_colors"], 0, n_channels)
     name = space["name"]
     _require(name is None or (name in SPACES and n_colors in (1, 3)), "its colour space is unknown")
-    white, (low, high) = (
-        _read_positive(data_range, "white"),
-        _read_numbers(data_range, "limits", (2,), np.float64).tolist(),
-    )
+    white = _read_positive(data_range, "white")
+    low, high = _read_numbers(data_range, "limits", (2,), np.float64).tolist()
     scale = _read_positive(space, "scale")
     offsets = _read_numbers(space, "offsets", (n_colors,), np.dtype(np.float64))
     _require(scale and float(np.abs(offsets).max(initial=0)) * scale < 1e30, "its scale is wrong")

@@ -61,7 +61,8 @@ class Batch:
         self, title: str, action: Callable[[Path], Result], *, is_serial: bool = False
     ) -> dict[Path, Result]:
         """Call `action` on each file that has not failed. Return the results, and print errors."""
-        sources, counter = self.pending, count(1)
+        sources = self.pending
+        counter = count(1)
         thread_count = effective_n_jobs(self.args.jobs or -1)
         worker_count = 1 if is_serial else min(thread_count, len(sources))
         results: dict[Path, Result] = {}

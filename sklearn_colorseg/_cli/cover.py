@@ -27,10 +27,8 @@ def run(args: argparse.Namespace) -> int:
 
 class _CoverRun:
     def __init__(self, args: argparse.Namespace) -> None:
-        self.args, zone_file = (
-            args,
-            args.zones if args.zones != "objects" and isinstance(args.zones, str) else None,
-        )
+        self.args = args
+        zone_file = args.zones if args.zones != "objects" and isinstance(args.zones, str) else None
         if args.model:
             model = io.load_model(args.model)
         else:
@@ -56,7 +54,9 @@ class _CoverRun:
             plan.add_output(path, is_marked=True)
 
     def run(self) -> int:
-        args, batch, meter = self.args, self.batch, self.meter
+        args = self.args
+        batch = self.batch
+        meter = self.meter
         batch.start()
         if not args.model:
             meter.fit([batch.get_file(path) for path in batch.pending])

@@ -108,7 +108,8 @@ def _add_learning_options(command: argparse.ArgumentParser) -> None:
 
 
 def _add_cover_options(command: argparse.ArgumentParser) -> None:
-    add, how = command.add_argument, command.add_mutually_exclusive_group(required=True)
+    add = command.add_argument
+    how = command.add_mutually_exclusive_group(required=True)
     _add_name_option(how.add_argument, "--name", "a class and its rough colours; give two or more")
     how.add_argument("--model", metavar="FILE", help="a model from colorseg train")
     add("--report", metavar="FILE.csv", help="write the table, in place of printing the shares")
@@ -147,10 +148,8 @@ def _check_cover_options(args: argparse.Namespace) -> None:
 
 
 def _add_train_options(command: argparse.ArgumentParser) -> None:
-    add, how = (
-        command.add_argument,
-        command.add_mutually_exclusive_group(required=True).add_argument,
-    )
+    add = command.add_argument
+    how = command.add_mutually_exclusive_group(required=True).add_argument
     how(
         "--masks",
         metavar="DIRECTORY",

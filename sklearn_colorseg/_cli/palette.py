@@ -13,7 +13,8 @@ from .parameters import get_given
 
 
 def run(args: argparse.Namespace) -> int:
-    batch, given = Batch(args), get_given(args, parameters.PALETTE)
+    batch = Batch(args)
+    given = get_given(args, parameters.PALETTE)
     batch.plan.add_output(args.output)
     batch.start()
     quantizer = SOFMQuantizer(random_state=0).set_params(**given)

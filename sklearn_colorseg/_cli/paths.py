@@ -44,7 +44,8 @@ def name_outputs(
     """Give each source, which maps to its relative path, an output of its own."""
     # Many file systems ignore case, so names must differ by more than that.
     stems = Counter(str(path.with_suffix("")).casefold() for path in sources.values())
-    taken, targets = {stem for stem, count in stems.items() if count == 1}, {}
+    taken = {stem for stem, count in stems.items() if count == 1}
+    targets = {}
     for source, relative in sources.items():
         name = str(relative.with_suffix(""))
         if stems[name.casefold()] > 1:

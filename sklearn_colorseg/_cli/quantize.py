@@ -38,7 +38,8 @@ class QuantizeRun(SegmentRun):
 
     def create_model(self, path: Path, image: Any) -> Pipeline:
         model = super().create_model(path, image)
-        step, data_range = model[-1], image.data_range
+        step = model[-1]
+        data_range = image.data_range
         fixed = [] if step.fixed_colors is None else step.fixed_colors
         paths = self.batch.pending if self.args.shared and not self.batch.plan.is_mirror else [path]
         is_for_web = all(self.outputs.targets[p].suffix.lower() in WEB_SIGNATURES for p in paths)

@@ -54,17 +54,16 @@ class SegmentRun:
         self.batch.plan.add_output(args.report, is_marked=True)
 
     def run(self) -> int:
-        batch, args = self.batch, self.args
+        batch = self.batch
+        args = self.args
         batch.start()
         shared = self._fit_shared() if args.shared else None
         results = self.convert_all(shared)
         tables = {path: table for path, table in results.items() if table}
         rows = []
         for path in batch.plan.sources:
-            table, start = (
-                tables.get(path, {}),
-                {"file": str(path), "output": str(self.outputs.targets[path])},
-            )
+            table = tables.get(path, {})
+            start = {"file": str(path), "output": str(self.outputs.targets[path])}
             rows += [
                 start | dict(zip(table, row, strict=True))
                 for row in zip(*table.values(), strict=True)
@@ -168,7 +167,8 @@ def _fit(model: Pipeline, image: Any, method: str) -> Any:
 
 
 def _print_classes(tables: list[Table]) -> None:
-    first, counts = tables[0], np.sum([table["pixels"] for table in tables], axis=0)
+    first = tables[0]
+    counts = np.sum([table["pixels"] for table in tables], axis=0)
     shares = counts / (counts.sum() or 1)
     rows = [
         [str(label), code, " ".join(f"{value:g}" for value in color), f"{share:.2%}"]

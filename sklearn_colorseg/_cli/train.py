@@ -15,7 +15,9 @@ _MAX_LEFT_OUT = 20
 
 
 def run(args: argparse.Namespace) -> int:
-    batch, names, output = Batch(args), group_names(args.name), Path(args.output)
+    batch = Batch(args)
+    names = group_names(args.name)
+    output = Path(args.output)
     classifier = PixelClassifier(adapt_light=not args.fixed_light, random_state=args.seed)
     plan = batch.plan
     masks = None

@@ -215,7 +215,8 @@ class PerImage(RoutingMixin, MetaEstimatorMixin, BaseEstimator):
             for pair in zip(images, image_params, strict=True)
         )
         image_hashes, models, results = zip(*self._run_parallel(tasks), strict=True)
-        self.estimators_, self._image_hashes = list(models), image_hashes
+        self.estimators_ = list(models)
+        self._image_hashes = image_hashes
         return list(results), layout
 
     def _call_per_image(
@@ -255,10 +256,13 @@ def _split_params(params: _Params, images: list[Any], layout: Layout) -> list[_P
 def _fit_image(
     estimator: Any, image: Any, params: _Params, method: _Method
 ) -> tuple[bytes, Any, Any]:
-    image, model = read_files(image), clone(estimator)
+    image = read_files(image)
+    model = clone(estimator)
     image_hash = _hash_image(image)
     if "sample_weight" in params and not get_config()["enable_metadata_routing"]:
-        params, step, prefix = dict(params), model, ""
+        params = dict(params)
+        step = model
+        prefix = ""
         while isinstance(step, Pipeline):  # Weights are for the last step, which clusters.
             step, prefix = step[-1], f"{prefix}{step.steps[-1][0]}__"
         params[f"{prefix}sample_weight"] = params.pop("sample_weight")

@@ -113,9 +113,11 @@ class PerPixel(
         check_number(
             "sample_size", self.sample_size, 1, integer=True, allowed_values=["auto", None]
         )
-        pixels, params = read_pixels(X), self._route_params("fit", sample_weight, params)
+        pixels = read_pixels(X)
+        params = self._route_params("fit", sample_weight, params)
         pixel_indices = [raster.get_training_rows() for raster in pixels.rasters]
-        selection, size = RowSelection(pixel_indices), self.sample_size
+        selection = RowSelection(pixel_indices)
+        size = self.sample_size
         is_frozen = isinstance(self.estimator, FrozenEstimator)
         if is_classifier(self.estimator) or (y is not None and _requires_targets(self.estimator)):
             classes = getattr(self.estimator, "classes_", None) if is_frozen else None
@@ -178,7 +180,8 @@ class PerPixel(
         ndarray or list of ndarray
             The classes are along the last axis. Masked pixels get NaN.
         """
-        pixels, method = self._read_fitted(X), self.estimator_.predict_proba
+        pixels = self._read_fitted(X)
+        method = self.estimator_.predict_proba
         flat = (
             (r, self._apply_to_valid_rows(method, r, np.float64(np.nan))) for r in pixels.rasters
         )
@@ -296,7 +299,8 @@ class PerPixel(
     ) -> None:
         self._predictor = fitted = self.estimator_
         if selection.classes is not None:
-            self.classes_, labels = selection.classes, np.concatenate(selection.codes)
+            self.classes_ = selection.classes
+            labels = np.concatenate(selection.codes)
             self.n_clusters_ = len(selection.classes)
         else:
             if not hasattr(fitted, "predict"):
@@ -307,7 +311,8 @@ class PerPixel(
             labels = fitted.labels_ if has_labels else fitted.predict(table)
             self.n_clusters_ = _count_classes(fitted, labels)
         kept = labels >= 0  # Some clusterers label outliers -1.
-        labels, weights = labels[kept], None if weights is None else weights[kept]
+        labels = labels[kept]
+        weights = None if weights is None else weights[kept]
         self.counts_ = np.bincount(labels, weights, self.n_clusters_)
         means = compute_mean_colors(colors[kept], labels, weights, self.n_clusters_)
         self.palette_ = round_to(means, self.data_range_.dtype)

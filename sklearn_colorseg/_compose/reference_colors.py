@@ -43,7 +43,8 @@ class ReferenceColors(NamedTuple):
         features = _compute_color_features(colors, data_range)
         if _has_hues(colors, data_range):
             _, a, b = convert_to_oklab(colors, data_range)
-            hues, saturations = np.degrees(np.arctan2(b, a)), np.hypot(*features[:, :2].T)
+            hues = np.degrees(np.arctan2(b, a))
+            saturations = np.hypot(*features[:, :2].T)
             is_brown = find_browns(hues, np.hypot(a, b))
             other_saturations = saturations[~is_brown & (saturations > _MAX_SATURATION / 2)]
             if len(other_saturations):
@@ -68,7 +69,8 @@ class ReferenceColors(NamedTuple):
         reference_distances = cdist(self.features[nearest], self.features).clip(1e-9)
         margins = (distances - distances.min(axis=1, keepdims=True)) / (2 * reference_distances)
         margins[label_indices[:, None] == self.label_indices] = np.inf
-        min_margins, runner_ups = margins.min(axis=1), self.label_indices[margins.argmin(axis=1)]
+        min_margins = margins.min(axis=1)
+        runner_ups = self.label_indices[margins.argmin(axis=1)]
         # An ambiguous colour takes its runner-up label if that is unused and its own has a
         # confident match.
         is_ambiguous = np.isin(label_indices, label_indices[min_margins > _CONFIDENT_MARGIN]) & (

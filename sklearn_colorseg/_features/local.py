@@ -135,7 +135,8 @@ class LocalFeatures(PixelStep):
     def _record_input(self, pixels: Pixels) -> None:
         self._data_range = pixels.data_range
         raster = pixels.rasters[0] if any(map(callable, self._get_features())) else pixels.prototype
-        self._n_colors, self._uses_colors = raster.n_colors, raster.uses_colors
+        self._n_colors = raster.n_colors
+        self._uses_colors = raster.uses_colors
         self._column_counts = [
             len(_compute_custom_feature(feature, raster)) if callable(feature) else raster.n_colors
             for feature in self._get_features()
@@ -178,7 +179,8 @@ def _compute_builtin_feature(
     feature: str, raster: Raster, size: int, n_jobs: int | None
 ) -> np.ndarray:
     """Return a built-in feature, with one row for each of its planes."""
-    (height, width), raster = raster.shape, raster.drop_features()
+    height, width = raster.shape
+    raster = raster.drop_features()
     data_range = raster.data_range
     if feature == "hue_saturation" and data_range.span is None:
         raise ValueError(
@@ -191,7 +193,8 @@ def _compute_builtin_feature(
     halo_width = size // 2 if feature in WINDOW_FEATURES else 0
 
     def compute_strip(rows: slice) -> None:
-        top, bottom = max(rows.start - halo_width, 0), min(rows.stop + halo_width, height)
+        top = max(rows.start - halo_width, 0)
+        bottom = min(rows.stop + halo_width, height)
         planes = space.to_planes(raster, top * width, bottom * width)
         planes = planes[: raster.n_colors, : (bottom - top) * width]
         planes = planes.reshape(-1, bottom - top, width)

@@ -27,8 +27,11 @@ class Strip:
         size: int,
     ) -> None:
         """`planes` is (c, h, w), including `top_halo` rows above and `bottom_halo` rows below."""
-        self.planes, self._valid, self.size = planes, valid, size
-        self.height, self.width = planes.shape[1] - top_halo - bottom_halo, planes.shape[2]
+        self.planes = planes
+        self._valid = valid
+        self.size = size
+        self.height = planes.shape[1] - top_halo - bottom_halo
+        self.width = planes.shape[2]
         self._top_halo, self.row_stride = top_halo, self.width + size - 1
         self.flat_size = self.height * self.row_stride
 
@@ -37,7 +40,8 @@ class Strip:
 
     def pad(self, plane: np.ndarray | float, fill: float) -> np.ndarray:
         """Flatten a plane with `fill` for masked and outside pixels. Shifts are then slices."""
-        n_rows, halo_width = self.height + self.size - 1, self.size // 2
+        n_rows = self.height + self.size - 1
+        halo_width = self.size // 2
         flat = np.empty(n_rows * self.row_stride + self.size + SIMD_WIDTH, np.float32)
         grid = flat[: n_rows * self.row_stride].reshape(n_rows, -1)
         top = halo_width - self._top_halo

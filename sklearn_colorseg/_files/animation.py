@@ -65,7 +65,8 @@ def read_animation(source: Any, reader: Reader | None = None) -> Animation | Non
     reader = reader or open_reader(file)
     if not isinstance(reader, PillowReader) or reader.frame_count == 1:
         return None
-    header, (height, width) = reader.image, reader.shape
+    header = reader.image
+    height, width = reader.shape
     split_frames = {"PNG": _split_png, "GIF": _split_gif, "WEBP": _split_webp}.get(header.format)
     if split_frames is None or isinstance(file.path, Image.Image):
         return None
@@ -99,7 +100,8 @@ def _composite_frames(
         if not composited:
             canvas = np.zeros((*shape, 4), pixels.dtype)
         region = canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]]
-        pixels, previous = pixels[: region.shape[0], : region.shape[1]], region.copy()
+        pixels = pixels[: region.shape[0], : region.shape[1]]
+        previous = region.copy()
         region[...] = _composite_over(pixels, previous) if is_blended else pixels
         composited.append(canvas.copy())
         durations.append(duration)
@@ -112,7 +114,8 @@ def _composite_over(source: np.ndarray, backdrop: np.ndarray) -> np.ndarray:
     full_scale = get_full_scale(source.dtype)
     result = np.where(source[..., 3:] > 0, source, backdrop)
     is_partial = (source[..., 3] > 0) & (source[..., 3] < full_scale)
-    foreground, background = source[is_partial] / full_scale, backdrop[is_partial] / full_scale
+    foreground = source[is_partial] / full_scale
+    background = backdrop[is_partial] / full_scale
     alpha = foreground[:, 3:] + background[:, 3:] * (1 - foreground[:, 3:])
     colors = background[:, :3] + (foreground[:, :3] - background[:, :3]) * foreground[:, 3:] / alpha
     result[is_partial] = round_to(np.hstack([colors, alpha]) * full_scale, source.dtype)
@@ -129,7 +132,8 @@ def _decode_rgba(image: Any, file: ImageFile) -> np.ndarray:
 
 def _split_png(content: bytes, file: ImageFile) -> Iterator[_Frame]:
     """Decode each frame as a still PNG. Skip image data before the first fcTL."""
-    chunks, frames = list(iterate_chunks(content)), []
+    chunks = list(iterate_chunks(content))
+    frames = []
     shared_chunks = [chunk for chunk in chunks if chunk[0] in (b"iCCP", b"PLTE", b"tRNS")]
     for name, data in chunks:
         if name == b"fcTL":

@@ -133,7 +133,8 @@ def expand_depth(image: DecodedImage, bit_count: int, is_mask: bool) -> DecodedI
     Samples under 8 bits, and those with a profile, are scaled to the dtype's range. Other
     samples keep their values, and `white` is set to ``2**bit_count - 1``.
     """
-    array, white = image.array, 2**bit_count - 1
+    array = image.array
+    white = 2**bit_count - 1
     full_scale = get_full_scale(array.dtype)
     if (
         array.dtype.kind != "u"
@@ -152,6 +153,7 @@ def expand_depth(image: DecodedImage, bit_count: int, is_mask: bool) -> DecodedI
 
 def unpremultiply(array: np.ndarray) -> None:
     """Divide the colours by the last channel, in place."""
-    alpha, full_scale = array[..., -1:], get_full_scale(array.dtype)
+    alpha = array[..., -1:]
+    full_scale = get_full_scale(array.dtype)
     straight = array[..., :-1] * (np.float32(full_scale) / np.where(alpha > 0, alpha, full_scale))
     array[..., :-1] = straight if full_scale == 1 else straight.round().clip(0, full_scale)

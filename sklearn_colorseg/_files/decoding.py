@@ -123,10 +123,12 @@ def check_regular_file(path: Path) -> Path:
 
 
 def _choose_reader(source: Path | bytes, file: ImageFile, is_mask: bool) -> Reader:
-    header, is_gdal_file = source, False
+    header = source
+    is_gdal_file = False
     if isinstance(source, Path):
         with source.open("rb") as stream:
-            header, is_gdal_file = stream.read(8), has_sidecar(source)
+            header = stream.read(8)
+            is_gdal_file = has_sidecar(source)
     assert isinstance(header, bytes)
 
     if header.startswith(SIGNATURES):

@@ -34,11 +34,9 @@ def encode(
     `palette` is 8-bit or runs from 0 to 1, and its last column may be alpha. Otherwise `alpha`
     is None or per-pixel, in 8 or 16 bits. With `timing`, `labels` is a stack of frames.
     """
-    file_format, entries, original_alpha = (
-        OUTPUT_FORMATS[suffix.lower()],
-        to_rgba8(palette, has_alpha),
-        alpha,
-    )
+    file_format = OUTPUT_FORMATS[suffix.lower()]
+    entries = to_rgba8(palette, has_alpha)
+    original_alpha = alpha
     if alpha is not None and alpha.dtype != np.uint8:
         alpha = round_to(alpha / np.float32(257), np.dtype(np.uint8))
     # Use 16 bits if rounding to 8 bits would merge palette entries.

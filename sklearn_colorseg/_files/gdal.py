@@ -103,7 +103,8 @@ class GdalReader:
         with translate_decoder_errors(), open_dataset(source) as dataset:
             if not dataset.count or len(set(dataset.dtypes)) > 1 or "complex" in dataset.dtypes[0]:
                 raise RefusedError("has no bands of one real data type. Convert it to a GeoTIFF.")
-            self.shape, self.block_shape = dataset.shape, dataset.block_shapes[0]
+            self.shape = dataset.shape
+            self.block_shape = dataset.block_shapes[0]
             self.pixel_bytes = dataset.count * np.dtype(dataset.dtypes[0]).itemsize
             self.georeference = get_georeference(dataset)
             self._color_interpretations = [
@@ -116,7 +117,8 @@ class GdalReader:
             self.files: list[str] = dataset.files
         self._profile = profile or base64.b64decode(self.tags.get("SOURCE_ICC_PROFILE", ""))
         self._is_cmyk = is_cmyk
-        self._file, self._alpha_index = replace(file, bands=None, as_stored=True), None
+        self._file = replace(file, bands=None, as_stored=True)
+        self._alpha_index = None
         if "alpha" in self._color_interpretations[1:]:
             index = self._color_interpretations.index("alpha", 1)
             is_tag_reliable = not is_tagged_by_default or self.tags.get("ALPHA") == "PREMULTIPLIED"
@@ -126,7 +128,9 @@ class GdalReader:
         self._file = file
 
     def read(self, rows: range, columns: range, n_jobs: int | None = 1) -> DecodedImage:
-        file, alpha_index, tags = self._file, self._alpha_index, self.tags
+        file = self._file
+        alpha_index = self._alpha_index
+        tags = self.tags
         window = (rows.start, rows.stop), (columns.start, columns.stop)
         with translate_decoder_errors(), open_dataset(self._source) as dataset:
             samples = np.empty((len(rows), len(columns), dataset.count), dataset.dtypes[0])
@@ -135,7 +139,9 @@ class GdalReader:
                 dataset.read_masks(band, window=window) == 0 for band in _list_masked_bands(dataset)
             ]
             colormap = dataset.colormap(1) if self._color_interpretations[0] == "palette" else None
-            nodata, scales, offsets = dataset.nodatavals, dataset.scales, dataset.offsets
+            nodata = dataset.nodatavals
+            scales = dataset.scales
+            offsets = dataset.offsets
         masks.append(mask_nodata(samples, file, alpha_index, nodata))
         orientation = tags.get("EXIF_Orientation", "")
         image = DecodedImage(
@@ -195,7 +201,8 @@ def _list_masked_bands(dataset: Any) -> list[int]:
 def _apply_colormap(
     image: DecodedImage, colormap: dict[int, Any], bands: Any, nodata: Any, is_mask: bool
 ) -> DecodedImage:
-    indices, entries = image.array[..., 0], np.array(list(colormap.values()), np.uint8)
+    indices = image.array[..., 0]
+    entries = np.array(list(colormap.values()), np.uint8)
     if nodata in colormap:  # The nodata mask already covers this entry.
         entries[int(nodata), 3] = 255
     has_alpha = entries[:, 3].min() < 255

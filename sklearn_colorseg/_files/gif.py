@@ -24,8 +24,10 @@ _logger = logging.getLogger(__name__)
 def encode_animated_gif(frames: np.ndarray, entries: np.ndarray, timing: Timing) -> bytes:
     """Encode ``(n, h, w)`` indices into RGBA `entries`. At most one may be transparent."""
     kept, delays = _schedule_frames(timing)
-    frames, depth = frames[kept], max(1, (len(entries) - 1).bit_length())
-    clear_index, has_clear = int(entries[:, 3].argmin()), bool(entries[:, 3].min() == 0)
+    frames = frames[kept]
+    depth = max(1, (len(entries) - 1).bit_length())
+    clear_index = int(entries[:, 3].argmin())
+    has_clear = bool(entries[:, 3].min() == 0)
     header = struct.pack("<2H3B", frames.shape[2], frames.shape[1], 0xEF + depth, clear_index, 0)
     parts = [b"GIF89a", header, entries[:, :3].tobytes().ljust(3 << depth, b"\0")]
     if timing.play_count != 1:
@@ -36,7 +38,8 @@ def encode_animated_gif(frames: np.ndarray, entries: np.ndarray, timing: Timing)
         # Only disposal can make a drawn pixel transparent again.
         must_clear = (frames[(index + 1) % len(frames)] == clear_index) & (frame != clear_index)
         must_clear &= has_clear
-        is_changed, disposes = frame != canvas, must_clear.any()
+        is_changed = frame != canvas
+        disposes = must_clear.any()
         box = find_bounding_box(is_changed | must_clear | (index == 0))
         is_unused = np.bincount(frame[is_changed], minlength=1 << depth) == 0
         spare_index = clear_index if has_clear else int(is_unused.argmax())
@@ -78,10 +81,8 @@ def _schedule_frames(timing: Timing) -> tuple[list[int], list[int]]:
 
 def _compress(preferred: np.ndarray, alternative: np.ndarray, depth: int) -> bytes:
     """Return an image data block, in which each pixel is either of two indices."""
-    output, children = (
-        np.empty(2 * len(preferred) + 16, np.uint8),
-        np.zeros(_MAX_CODES << depth, np.uint16),
-    )
+    output = np.empty(2 * len(preferred) + 16, np.uint8)
+    children = np.zeros(_MAX_CODES << depth, np.uint16)
     size = _encode_lzw(
         preferred, alternative, depth, children, np.empty(_MAX_CODES, np.int64), output
     )

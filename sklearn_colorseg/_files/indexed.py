@@ -44,7 +44,8 @@ class IndexedImage(NamedTuple):
         return IndexedImage(index_map.astype(np.uint8)[self.indices], entries)
 
     def to_pillow(self) -> Image.Image:
-        image, alphas = Image.fromarray(self.indices), self.entries[:, 3]
+        image = Image.fromarray(self.indices)
+        alphas = self.entries[:, 3]
         image.putpalette(self.entries[:, :3].tobytes())
         if not self.is_opaque:
             image.info["transparency"] = (
@@ -55,7 +56,8 @@ class IndexedImage(NamedTuple):
 
 def to_rgba8(colors: np.ndarray, has_alpha: bool, white: float | None = None) -> np.ndarray:
     """Convert `colors`, with any alpha last. `white` defaults to the dtype's full scale."""
-    entries, opaque = np.full((len(colors), 4), 255, np.uint8), get_full_scale(colors.dtype)
+    entries = np.full((len(colors), 4), 255, np.uint8)
+    opaque = get_full_scale(colors.dtype)
     entries[:, :3] = to_rgb8(
         colors[:, : colors.shape[1] - has_alpha], DataRange(colors.dtype, white or opaque)
     )

@@ -46,7 +46,8 @@ def load_palette(path: Path) -> np.ndarray:
 
 
 def _parse_gimp_palette(path: Path, lines: list[tuple[int, str]]) -> list[list[int]]:
-    colors, channel_count = [], 3
+    colors = []
+    channel_count = 3
     for line_number, line in lines[1:]:
         if line.lower().split() == ["channels:", "rgba"]:  # Aseprite's extension.
             channel_count = 4
@@ -102,7 +103,8 @@ def encode_palette(colors: np.ndarray, path: Path) -> bytes:
     """Return the content of a palette file, in the format that its suffix names."""
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(f"A palette's file must end in {', '.join(SUFFIXES)}; got {path}.")
-    has_alpha, suffix = colors.shape[1] in (2, 4), path.suffix.lower()
+    has_alpha = colors.shape[1] in (2, 4)
+    suffix = path.suffix.lower()
     data_range = DataRange.infer(colors[:, : colors.shape[1] - has_alpha], colors.dtype)
     entries = to_rgba8(colors, has_alpha, data_range.white or data_range.limits[1])
     entries = entries[:, :3] if entries[:, 3].min() == 255 else entries

@@ -113,7 +113,9 @@ class PillowReader:
     """Decodes the whole image, whichever window is requested."""
 
     def __init__(self, source: Path | bytes | Image.Image, file: ImageFile, is_mask: bool) -> None:
-        self._source, self._file, self._is_mask = source, file, is_mask
+        self._source = source
+        self._file = file
+        self._is_mask = is_mask
         self.image: Any = source
         if isinstance(source, Image.Image):
             self._read_header()
@@ -124,14 +126,16 @@ class PillowReader:
 
     def _read_header(self) -> None:
         self.shape = self.block_shape = self.image.height, self.image.width
-        self.pixel_bytes, self.frame_count = 4, 1
+        self.pixel_bytes = 4
+        self.frame_count = 1
         if self.image.format not in _CAMERA_FORMATS:
             with translate_decoder_errors(), _no_pillow_pixel_limit:
                 self.frame_count = getattr(self.image, "n_frames", 1)
 
     def read(self, rows: range, columns: range, n_jobs: int | None = 1) -> DecodedImage:
         check_frame_count(self.frame_count)
-        content, image = self._source, self.image
+        content = self._source
+        image = self.image
         if isinstance(content, Image.Image):
             content = b""
         else:
@@ -178,30 +182,33 @@ def _convert_to_array(image: Image.Image) -> DecodedImage:
 
 def _decode_high_bit_depth(image: Any, content: bytes, is_mask: bool) -> DecodedImage | None:
     """Decode a format that may have over 8 bits a sample. Return None if Pillow should."""
-    info, bit_count, white = image.info, 16, None
+    info = image.info
+    bit_count = 16
+    white = None
     if image.format == "PNG" and not (is_mask and image.mode == "P"):
         with _no_interlace_warning:
             array = imagecodecs.png_decode(content)  # Also twice as fast as Pillow at 8 bits.
     elif image.format == "PPM" and (header := _NETPBM_HEADER.match(content)):
         if (maximum := int(header[2])) < 256 and not is_mask:  # Pillow would rescale indices.
             return None
-        samples, shape = content[header.end() :], (image.height, image.width, len(image.getbands()))
+        samples = content[header.end() :]
+        shape = (image.height, image.width, len(image.getbands()))
         if header[1] in b"56":
             array = np.frombuffer(samples, ">u2" if maximum > 255 else "u1", np.prod(shape))
         else:
             array = np.array(re.sub(rb"#.*", b"", samples).split()[: np.prod(shape)])
         # Cameras store 12-bit data with a maxval of 65535, so that value does not set `white`.
-        array, white = (
-            array.astype(np.min_scalar_type(maximum)).reshape(shape),
-            maximum if maximum < 65535 else None,
-        )
+        array = array.astype(np.min_scalar_type(maximum)).reshape(shape)
+        white = maximum if maximum < 65535 else None
     elif image.format == "AVIF" and (flags := re.search(rb"av1C..(.)", content, re.DOTALL)):
         if not flags[1][0] & 0x40:  # The AV1 configuration's high_bitdepth flag.
             return None
-        array, bit_count = imagecodecs.avif_decode(content), 12 if flags[1][0] & 0x20 else 10
+        array = imagecodecs.avif_decode(content)
+        bit_count = 12 if flags[1][0] & 0x20 else 10
     elif image.format == "HEIF" and info.get("bit_depth", 8) > 8:
         heif = import_extra("pillow_heif", "files", "Reading HEIC")
-        array, white = np.array(heif.open_heif(content, convert_hdr_to_8bit=False)), 65535
+        array = np.array(heif.open_heif(content, convert_hdr_to_8bit=False))
+        white = 65535
     elif image.format == "SGI" and content[3] > 1:
         raise RefusedError("has 16 bits a sample, which cannot be read from SGI. Save it as PNG.")
     else:

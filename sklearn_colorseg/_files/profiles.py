@@ -17,7 +17,8 @@ def convert_to_srgb(
 ) -> np.ndarray:
     """Convert an ``(h, w, c)`` array. Grey stays grey, and alpha is left alone."""
     channel_count = array.shape[2] - has_alpha
-    colors, mode = array[..., :channel_count], _MODES.get(channel_count)
+    colors = array[..., :channel_count]
+    mode = _MODES.get(channel_count)
     # Signed integers and spectral bands are measurements, which no profile describes.
     is_color = array.dtype.kind == "f" or array.dtype in (np.uint8, np.uint16)
     if not is_color or mode is None or is_cmyk != (mode == "CMYK"):

@@ -62,12 +62,16 @@ class TiffReader:
         is_mask: bool,
         georeference: Georeference | None = None,
     ) -> None:
-        self._source, self._is_mask, self.georeference = source, is_mask, georeference
+        self._source = source
+        self._is_mask = is_mask
+        self.georeference = georeference
         self._allows_pages = file.bands is not None
         with open_tiff(source) as tiff:
             pages = find_image_pages(tiff, self._allows_pages)
-            samples, page = PageSamples(pages), pages[0].keyframe
-            self.shape, self.block_shape = samples.shape[:2], samples.block_shape
+            samples = PageSamples(pages)
+            page = pages[0].keyframe
+            self.shape = samples.shape[:2]
+            self.block_shape = samples.block_shape
             self.pixel_bytes = samples.shape[2] * samples.dtype.itemsize
             self.files = [page.parent.filehandle.path for page in pages]
             self._photometric = _get_photometric(page) if len(pages) == 1 else None
@@ -82,7 +86,8 @@ class TiffReader:
             if i > 0 and kind
         ]
         self._is_premultiplied = EXTRASAMPLE.ASSOCALPHA in extra_samples
-        self._file, self._alpha_index = replace(file, bands=None), None
+        self._file = replace(file, bands=None)
+        self._alpha_index = None
         options = (
             replace(file, alpha=True) if self._is_premultiplied and file.alpha is None else file
         )
@@ -91,11 +96,14 @@ class TiffReader:
         self._file = file
 
     def read(self, rows: range, columns: range, n_jobs: int | None = 1) -> DecodedImage:
-        photometric, file = self._photometric, self._file
+        photometric = self._photometric
+        file = self._file
         with open_tiff(self._source) as tiff:
             pages = find_image_pages(tiff, self._allows_pages)
-            page_samples, page = PageSamples(pages), pages[0].keyframe
-            samples, is_lossy = page_samples.read(rows, columns, n_jobs), page_samples.is_lossy
+            page_samples = PageSamples(pages)
+            page = pages[0].keyframe
+            samples = page_samples.read(rows, columns, n_jobs)
+            is_lossy = page_samples.is_lossy
             profile = None if photometric in _PILLOW_MODES else page.iccprofile
             info = {"icc_profile": profile, "dpi": _get_dpi(page)}
             orientation = 1 if self.georeference else page.tags.valueof("Orientation")
@@ -115,17 +123,20 @@ class TiffReader:
             # Some programs write 8-bit entries, where the standard asks for 16.
             entries = (palette >> 8 if palette.max() > 255 else palette).T.astype(np.uint8)
             colors = entries.take(samples[..., 0], axis=0, mode="clip")
-            array, bit_count = np.dstack([colors, samples[..., 1:].astype(np.uint8)]), 8
+            array = np.dstack([colors, samples[..., 1:].astype(np.uint8)])
+            bit_count = 8
             image = image._replace(array=array, indices=samples[..., 0] if self._is_mask else None)
         elif photometric in _PILLOW_MODES:
-            size, content = samples.shape[1::-1], samples[..., :3].tobytes()
+            size = samples.shape[1::-1]
+            content = samples[..., :3].tobytes()
             colors = np.asarray(
                 Image.frombytes(_PILLOW_MODES[photometric], size, content).convert("RGB")
             )
             image = image._replace(array=np.dstack([colors, samples[..., 3:]]))
         # Fiji stores a mask's objects as 255, and shows them black with an inverted table.
         elif photometric == PHOTOMETRIC.MINISWHITE and (bit_count == 1 or not self._is_mask):
-            is_float, is_signed = samples.dtype.kind == "f", samples.dtype.kind == "i"
+            is_float = samples.dtype.kind == "f"
+            is_signed = samples.dtype.kind == "i"
             white = get_full_scale(samples.dtype) if is_float else 2 ** (bit_count - is_signed) - 1
             samples[..., 0] = white - samples[..., 0]
         image = select_bands(image, file.bands, self._alpha_index)

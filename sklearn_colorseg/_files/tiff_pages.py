@@ -58,7 +58,8 @@ def _get_page_shape(page: TiffPage) -> tuple[int, int]:
 
 def _is_thumbnail(page: TiffPage, main: TiffPage) -> bool:
     """Detect a thumbnail by size and aspect ratio, since not every program flags it."""
-    (height, width), (full_height, full_width) = _get_page_shape(page), _get_page_shape(main)
+    height, width = _get_page_shape(page)
+    full_height, full_width = _get_page_shape(main)
     aspect_error = abs(height * full_width - width * full_height)
     return 2 * width <= full_width + 1 and aspect_error <= full_width + full_height
 
@@ -87,7 +88,8 @@ class PageSamples:
         self.dtype = np.dtype(
             np.uint8 if keyframe.dtype.kind == "b" else keyframe.dtype
         ).newbyteorder("=")
-        self._plane_count, self._interleaved_count = keyframe.shaped[0], keyframe.shaped[-1]
+        self._plane_count = keyframe.shaped[0]
+        self._interleaved_count = keyframe.shaped[-1]
         with translate_decoder_errors():
             # Uncompressed, contiguous rows can be read in blocks of any size.
             self._is_contiguous = (
@@ -146,7 +148,8 @@ class PageSamples:
 
     def _read_block(self, page: Any, plane: int, row: int, column: int) -> np.ndarray | None:
         """Decode a tile or strip. A sparse file leaves out the empty ones."""
-        keyframe, (height, width) = self._keyframe, self.block_shape
+        keyframe = self._keyframe
+        height, width = self.block_shape
         if self._is_contiguous:
             row_bytes = width * self._interleaved_count * self.dtype.itemsize
             start = page.dataoffsets[0] + (plane * self.shape[0] + row * height) * row_bytes
@@ -163,7 +166,8 @@ class PageSamples:
         return self._decode(content, index, **tables)[0][0]
 
     def _read_encoded_block(self, page: Any, index: int) -> bytes:
-        start, size = page.dataoffsets[index], page.databytecounts[index]
+        start = page.dataoffsets[index]
+        size = page.databytecounts[index]
         return self._read_bytes(page, start, size) if start else b""
 
     def _read_bytes(self, page: Any, start: int, size: int) -> bytes:
@@ -179,5 +183,6 @@ class PageSamples:
 
 def _find_overlap(start: int, size: int, window: range) -> tuple[slice, slice]:
     """Return the intersection of a block and `window`, as a slice of each."""
-    low, high = max(start, window.start), min(start + size, window.stop)
+    low = max(start, window.start)
+    high = min(start + size, window.stop)
     return slice(low - start, high - start), slice(low - window.start, high - window.start)

@@ -72,7 +72,8 @@ def check_bin_range(grid: Grid, histogram: CompactHistogram, bin_width: float) -
 
 
 def quantize_strip(grid: Grid, space: WorkingSpace, raster: Raster, rows: slice) -> np.ndarray:
-    start, stop = rows.start * raster.shape[1], rows.stop * raster.shape[1]
+    start = rows.start * raster.shape[1]
+    stop = rows.stop * raster.shape[1]
     with np.errstate(invalid="ignore", over="ignore"):  # Masked pixels may hold anything.
         return grid.quantize(
             space.to_planes(raster, start, stop)[: space.n_channels, : stop - start]
@@ -108,5 +109,6 @@ def compute_exact_histogram(
 def compute_kernel_moments(histogram: CompactHistogram, kernel_of_bin: np.ndarray) -> Moments:
     """Return each peak kernel's population, mass centre and covariance, in bins."""
     in_kernel = kernel_of_bin >= 0
-    bins, counts = histogram.colors[in_kernel].T, histogram.counts[in_kernel]
+    bins = histogram.colors[in_kernel].T
+    counts = histogram.counts[in_kernel]
     return compute_class_moments(bins, kernel_of_bin[in_kernel], counts, kernel_of_bin.max() + 1)

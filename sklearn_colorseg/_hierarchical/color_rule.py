@@ -144,7 +144,8 @@ def assign_bins_to_kernels(
     the greater.
     """
     starts, stops = tree.kernel_ranges(kernels)[1].T
-    chosen, undecided = starts.copy(), np.flatnonzero(stops - starts > 1)
+    chosen = starts.copy()
+    undecided = np.flatnonzero(stops - starts > 1)
     columns = np.arange(len(kernels))
     # The last column counts the neighbours that are on no branch.
     branch_of_bin = np.append(np.where(stops - starts == 1, starts, len(kernels)), len(kernels))

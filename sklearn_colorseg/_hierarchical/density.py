@@ -43,11 +43,13 @@ def compute_smoothed_histogram(
 
     With more axes, a bin would have thousands of neighbours and nearly all be empty.
     """
-    bins, is_used = cells.bins[:, :3], cells.weights > 0
+    bins = cells.bins[:, :3]
+    is_used = cells.weights > 0
     shifts = _KEY_BITS * np.arange(2, 2 - bins.shape[1], -1)
     keys = ((bins[is_used] + 2 ** (_KEY_BITS - 1)).astype(np.int64) << shifts).sum(axis=1)
     keys, first_indices, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    counts, density = np.bincount(inverse, cells.weights[is_used]), np.zeros(len(keys))
+    counts = np.bincount(inverse, cells.weights[is_used])
+    density = np.zeros(len(keys))
     _smooth_counts(keys, counts, density)
     width = constants.BIN_WIDTH
     grid = Grid(whitening[:3] / width, np.linalg.pinv(whitening)[:, :3] * width, np.int32)

@@ -304,7 +304,8 @@ class HierarchicalHistogramClusterer(ColorClusterer):
         self, summary: HistogramSummary, all_pixels: Pixels | None
     ) -> tuple[Model, ModeBins | None]:
         """Train a model from `summary`. `all_pixels` is the complete input, if it is in memory."""
-        space, sample = summary.space(), summary.sample
+        space = summary.space()
+        sample = summary.sample
         if not len(sample):
             return EmptyModel.from_space(space, sample.colors.shape[2]), None
         settings = Settings(
@@ -319,11 +320,9 @@ class HierarchicalHistogramClusterer(ColorClusterer):
             self.decision == "color",
             self.n_jobs,
         )
-        points, histogram, available_pixels = (
-            summary.read_points(space),
-            summary.histogram,
-            all_pixels or summary.patches,
-        )
+        points = summary.read_points(space)
+        histogram = summary.histogram
+        available_pixels = all_pixels or summary.patches
         rasters = available_pixels.rasters if available_pixels else ()
         rule: Model
         hierarchy = Hierarchy()
@@ -335,8 +334,10 @@ class HierarchicalHistogramClusterer(ColorClusterer):
                 peaks, rule, hierarchy = train_default_model(
                     points, histogram, distinct, rasters, space, settings
                 )
-        self.histogram_, self.tree_ = peaks.histogram, peaks.tree
-        self.children_, self.leaf_labels_ = hierarchy.compute_children(), hierarchy.leaf_labels
+        self.histogram_ = peaks.histogram
+        self.tree_ = peaks.tree
+        self.children_ = hierarchy.compute_children()
+        self.leaf_labels_ = hierarchy.leaf_labels
         # A cut stops at the first cost over its threshold, so a merge is as high as any before it.
         self.distances_ = np.maximum.accumulate(hierarchy.merges[:, 2].clip(0))
         self.kernels_ = np.sort(peaks.kernels)

@@ -39,7 +39,8 @@ def fit_gaussians(
     areas. `shading_directions` run from black to each mean. An empty class is assigned no
     pixel until it is pinned.
     """
-    (n_classes, n_channels), is_used = moments.means.shape, moments.weights > 0
+    n_classes, n_channels = moments.means.shape
+    is_used = moments.weights > 0
     if is_euclidean:
         scale = np.exp(np.log(np.linalg.svd(whitening, compute_uv=False)).mean())
         whiteners = np.tile(np.eye(n_channels) * scale, (n_classes, 1, 1))
@@ -65,7 +66,8 @@ def _compute_shading_transforms(
     Towards another class, shading is indistinguishable from a mixture. So only the orthogonal
     component estimates the brightness variance, and two grey classes get no shrinkage.
     """
-    means, directions = moments.means @ whitener.T, _normalize_rows(shading_directions @ whitener.T)
+    means = moments.means @ whitener.T
+    directions = _normalize_rows(shading_directions @ whitener.T)
     projections = directions @ means.T
     cosines = np.abs(projections - projections.diagonal()[:, None]) / (cdist(means, means) + 1e-300)
     class_directions = _normalize_rows(

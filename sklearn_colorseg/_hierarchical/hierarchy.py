@@ -45,9 +45,11 @@ class Hierarchy(NamedTuple):
 
     def compute_children(self) -> np.ndarray:
         """Return the nodes that each merge joins. Merge i makes node ``n_leaves + i``."""
-        parents, children = list(range(len(self.leaf_labels))), []
+        parents = list(range(len(self.leaf_labels)))
+        children = []
         for leaves in self.merges[:, :2].astype(np.intp).tolist():
-            new_node, roots = len(parents), []
+            new_node = len(parents)
+            roots = []
             for node in leaves:
                 while parents[node] != node:
                     parents[node], node = new_node, parents[node]
@@ -67,7 +69,8 @@ def pair_colors(
     """Pair each sampled point's colour, which is -1 if it has none, with its neighbour's."""
     if neighbor_indices is None:
         return None
-    weights, color_of_point = weights * (color_of_point >= 0), np.maximum(color_of_point, 0)
+    weights = weights * (color_of_point >= 0)
+    color_of_point = np.maximum(color_of_point, 0)
     pair_weights = weights * weights[neighbor_indices]
     contrasts = pair_weights * compute_norms(whitened - whitened.take(neighbor_indices, axis=1))
     return NeighborPairs(color_of_point, color_of_point[neighbor_indices], pair_weights, contrasts)
@@ -87,7 +90,8 @@ def cut_hierarchy(
         colors.points, colors.weights, labels, max(n_leaves, settings.n_clusters or 1)
     )
     threshold = np.inf if settings.n_clusters else settings.merge_threshold or -np.inf
-    n_requested, merges = settings.n_clusters or 1, []
+    n_requested = settings.n_clusters or 1
+    merges = []
     moments = compute_class_moments(colors.points, labels, colors.weights, int(labels.max()) + 1)
     leaf_labels = np.arange(len(moments.weights))
 
@@ -103,7 +107,8 @@ def cut_hierarchy(
             n_requested, min(count - 1, constants.N_EXTRA_CLASSES) if refines_labels else 1
         )
         groups, moments = merge_down_to(n_next, threshold)
-        labels, leaf_labels = groups[labels], groups[leaf_labels]
+        labels = groups[labels]
+        leaf_labels = groups[leaf_labels]
         if len(moments.weights) > n_next:
             break
         if refines_labels and 1 < n_next <= constants.N_EXTRA_CLASSES:
@@ -128,7 +133,8 @@ def refine_labels(
         new_moments = compute_class_moments(points, new_labels, weights, count)
         if not new_moments.weights.all():
             break
-        labels, moments = new_labels, new_moments
+        labels = new_labels
+        moments = new_moments
     return labels, moments
 
 

@@ -47,7 +47,8 @@ def merge_classes(
     Returns each class's new index, the merged moments, and a row for each merge with its two
     classes and its cost. `classes` is modified in place.
     """
-    count, total = len(classes.weights), float(classes.weights.sum())
+    count = len(classes.weights)
+    total = float(classes.weights.sum())
     linkage = _LinkageParameters(
         constants.CONTRAST_POWER,
         constants.SEPARATION_POWER,
@@ -61,7 +62,8 @@ def merge_classes(
         total,
         min_share * total * (1 - 1e-9),
     )
-    groups, costs = np.arange(count), np.full((count, count), np.inf)
+    groups = np.arange(count)
+    costs = np.full((count, count), np.inf)
     steps = np.empty((count - n_classes, 3))
     _agglomerate(classes, linkage, threshold, steps, costs, groups.copy(), groups)
     is_kept = groups == np.arange(count)

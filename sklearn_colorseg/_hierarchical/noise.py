@@ -37,9 +37,11 @@ def denoise_samples(
     side = min(float(_estimate_std(relative @ min_variance_axis)), constants.MIN_SIDE - 1)
     if side <= 3:
         return medians
-    halo_width, noise = math.ceil((side - 1) / 2), _estimate_std(residuals)
+    halo_width = math.ceil((side - 1) / 2)
+    noise = _estimate_std(residuals)
     offsets = np.indices((2 * halo_width + 1,) * 2).reshape(2, -1).T - halo_width
-    total, count = np.zeros(medians.shape), np.ones(len(medians))
+    total = np.zeros(medians.shape)
+    count = np.ones(len(medians))
     for row in np.split(offsets, 2 * halo_width + 1):  # A row at a time bounds the memory.
         differences = (read_colors(row) - medians.astype(np.float64)) / noise
         is_inlier = np.abs(differences).max(axis=2) < constants.EDGE_DISTANCE

@@ -25,7 +25,8 @@ class ModeBins(NamedTuple):
 
     @classmethod
     def from_peaks(cls, peaks: Peaks, kernels: np.ndarray, sample: np.ndarray) -> ModeBins:
-        kernel_of_bin, bins = peaks.tree.bins_within(kernels), np.empty(len(kernels), np.intp)
+        kernel_of_bin = peaks.tree.bins_within(kernels)
+        bins = np.empty(len(kernels), np.intp)
         kernel_bins = np.flatnonzero(kernel_of_bin >= 0)
         ascending = kernel_bins[np.argsort(peaks.histogram.counts[kernel_bins], kind="stable")]
         bins[kernel_of_bin[ascending]] = ascending

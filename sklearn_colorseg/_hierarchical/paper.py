@@ -51,7 +51,8 @@ def find_peaks(grid: Grid, histogram: CompactHistogram, settings: Settings) -> P
     kernels = tree.kernels(settings.min_peak_share)
     if len(kernels) > MAX_CLASSES:
         if not settings.merges_or_splits:
-            share_name, count_name = ParameterName("min_peak_share"), ParameterName("n_clusters")
+            share_name = ParameterName("min_peak_share")
+            count_name = ParameterName("n_clusters")
             message = f"={settings.min_peak_share} gives {len(kernels)} classes, and the limit is "
             raise ParameterError(
                 share_name,
@@ -85,7 +86,8 @@ def classify_bins(
     settings: Settings,
 ) -> np.ndarray:
     """Assign each bin a peak kernel. `rasters` provide the neighbourhood statistics."""
-    (grid, histogram, tree, kernels), theta = peaks, settings.spatial_weight or 0.0
+    grid, histogram, tree, kernels = peaks
+    theta = settings.spatial_weight or 0.0
     spatial_rasters = rasters if theta and len(kernels) > 1 else ()
     bin_images = map_rasters(
         partial(index_pixels, grid, histogram, space, n_jobs=settings.n_jobs), spatial_rasters
@@ -102,7 +104,8 @@ def make_color_rule(
     space: WorkingSpace,
 ) -> ColorRule:
     """Build a ColorRule from the bins' `labels`. `distance` measures to each class."""
-    (grid, histogram, _, _), n_classes = peaks, int(labels.max()) + 1
+    grid, histogram, _, _ = peaks
+    n_classes = int(labels.max()) + 1
     bin_centers = grid.compute_centers(histogram.colors, points.smooth)
     centers = compute_class_moments(bin_centers, labels, histogram.counts, n_classes).means.T
     if space.n_colors:

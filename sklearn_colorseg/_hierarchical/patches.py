@@ -38,7 +38,8 @@ class Patches:
         )
 
     def __add__(self, other: Patches) -> Patches:
-        keys, rasters = self.keys + other.keys, self.rasters + other.rasters
+        keys = self.keys + other.keys
+        rasters = self.rasters + other.rasters
         order = np.argsort(keys)
         order = order[np.cumsum([rasters[i].size for i in order]) <= _MAX_PIXELS]
         return Patches(tuple(keys[i] for i in order), tuple(rasters[i] for i in order))

@@ -74,7 +74,8 @@ class PixelRule:
             centers=self.centers.copy(),
             classes=Gaussians(*(array.copy() for array in self.classes)),
         )
-        classes, is_available = rule.classes, np.ones(points.shape[1], bool)
+        classes = rule.classes
+        is_available = np.ones(points.shape[1], bool)
         for mean in classes.means[classes.is_pinned]:
             is_available &= (points != mean[:, None]).any(axis=0)
         for label in labels:

@@ -36,22 +36,22 @@ def score_labels(
         pixel_indices, pixel_weights = compute_square_corners(
             raster, weights, choose_square_side(raster.size), pixel_indices, pixel_weights
         )
-    sampled_labels, table = labels.take(pixel_indices), raster.take(pixel_indices.ravel())
+    sampled_labels = labels.take(pixel_indices)
+    table = raster.take(pixel_indices.ravel())
     data_range = raster.data_range
     if not is_table:  # Denoise first, because noise lowers the gain of any labelling.
         table = replace(
             table, data=read_crosses(raster, pixel_indices.ravel(), data_range)[1][:, None]
         )
     space = choose_space(table, None if is_table else "auto")
-    points, n_classes = space.to_points(table), int(sampled_labels.max()) + 1
+    points = space.to_points(table)
+    n_classes = int(sampled_labels.max()) + 1
 
     totals, _, covariances = compute_class_moments(
         points, sampled_labels.ravel(), pixel_weights.ravel(), n_classes
     )
-    shares, total_covariance = (
-        totals / totals.sum(),
-        compute_covariance(points, pixel_weights.ravel()),
-    )
+    shares = totals / totals.sum()
+    total_covariance = compute_covariance(points, pixel_weights.ravel())
     floor = np.eye(len(total_covariance)) * (_MIN_RELATIVE_STD**2 * np.trace(total_covariance) or 1)
     information_gain = (
         np.linalg.slogdet(total_covariance + floor)[1]

@@ -17,8 +17,10 @@ def split_widest_classes(
     widths = [np.sqrt(weight) * covariance.trace() for weight, _, covariance in class_moments]
     while len(class_moments) < n_classes and max(widths) > 0:
         widest = widths.index(max(widths))
-        members, covariance = np.flatnonzero(labels == widest), class_moments[widest][2]
-        member_points, axis = points.take(members, axis=1), np.linalg.eigh(covariance)[1][:, -1]
+        members = np.flatnonzero(labels == widest)
+        covariance = class_moments[widest][2]
+        member_points = points.take(members, axis=1)
+        axis = np.linalg.eigh(covariance)[1][:, -1]
         is_above = _apply_otsu_threshold(
             np.einsum("i,in->n", axis, member_points), weights[members]
         )
@@ -35,9 +37,11 @@ def split_widest_classes(
 
 def _apply_otsu_threshold(projections: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return a mask of the values above Otsu's threshold, which can isolate a few outliers."""
-    low, high = projections[weights > 0].min(), projections[weights > 0].max()
+    low = projections[weights > 0].min()
+    high = projections[weights > 0].max()
     bins = ((projections.clip(low, high) - low) / (high - low or 1) * (_N_BINS - 0.5)).astype(int)
     counts = np.bincount(bins, weights, _N_BINS)
-    cumulative, moment = counts.cumsum(), (counts * np.arange(_N_BINS)).cumsum()
+    cumulative = counts.cumsum()
+    moment = (counts * np.arange(_N_BINS)).cumsum()
     sizes = np.maximum(cumulative * (cumulative[-1] - cumulative), 1e-300)
     return bins > np.argmax(((moment[-1] * cumulative - moment * cumulative[-1]) ** 2 / sizes)[:-1])

@@ -56,10 +56,8 @@ def compute_square_corners(
     height, width = raster.shape
     square_indices = np.arange(len(anchors))
     y, x = np.divmod(anchors, width)
-    row_offsets, column_offsets = (
-        _choose_offsets(y, side, height, square_indices & 1) * width,
-        _choose_offsets(x, side, width, square_indices & 2),
-    )
+    row_offsets = _choose_offsets(y, side, height, square_indices & 1) * width
+    column_offsets = _choose_offsets(x, side, width, square_indices & 2)
     corners = np.stack(
         [
             anchors,
@@ -107,7 +105,8 @@ def sample_squares(
         np.concatenate(parts, axis=1) for parts in zip(*squares, strict=True)
     )
     crosses, smooth = read_crosses(raster, corners.ravel(), data_range)
-    colors, features = crosses.colors, np.moveaxis(crosses.features, 0, 2)
+    colors = crosses.colors
+    features = np.moveaxis(crosses.features, 0, 2)
 
     def stack_layers(values: np.ndarray, smooth: np.ndarray) -> np.ndarray:
         shape = (*corners.shape, values.shape[-1])
@@ -130,7 +129,8 @@ def read_crosses(
 
     def read_offsets(offsets: np.ndarray) -> Sample:
         indices = np.empty((len(offsets), len(centers)), np.int64)
-        valid, offsets = flatten_valid_mask(raster.valid), np.ascontiguousarray(offsets)
+        valid = flatten_valid_mask(raster.valid)
+        offsets = np.ascontiguousarray(offsets)
         _compute_cross_indices(centers, *raster.shape, valid, offsets, indices)
         return Sample.from_raster(raster.take(indices.ravel()), np.empty(indices.shape), data_range)
 
@@ -172,7 +172,8 @@ def read_points(sample: Sample, space: WorkingSpace, side_index: int) -> Sampled
         )
     members = np.arange(sample.weights.shape[1]).reshape(_N_LAYERS, n_sides, 4)[:, side_index]
     sample = sample.members(members.ravel()) if n_sides > 1 else sample
-    points, corners = space.to_points(sample.table(space.data_range)), np.arange(4 * len(sample))
+    points = space.to_points(sample.table(space.data_range))
+    corners = np.arange(4 * len(sample))
     # Moving the four corners of a square as one item is several times faster.
     squares = points.view(np.complex128).reshape(len(points), -1, _N_LAYERS).transpose(2, 0, 1)
     layers = np.ascontiguousarray(squares).view(np.float32)

@@ -58,8 +58,11 @@ class HistogramSummarizer:
 
     def summarize_task(self, task: SamplingTask) -> HistogramSummary:
         raster, weights, share, rng, n_jobs, _ = task
-        input_spec, data_range, width = self.input_spec, self.input_spec.data_range, self.bin_width
-        count, limit = max(1, int(self.sample_size * share)), (self.n_clusters or 0) + 1
+        input_spec = self.input_spec
+        data_range = self.input_spec.data_range
+        width = self.bin_width
+        count = max(1, int(self.sample_size * share))
+        limit = (self.n_clusters or 0) + 1
         if input_spec.is_table:
             sample = draw_pixels(task, self.sample_size, input_spec)
         else:
@@ -68,7 +71,8 @@ class HistogramSummarizer:
             sample = sample_squares(
                 raster, weights, data_range, _get_square_sides(input_spec), count, rng
             )
-        distinct, histogram = find_distinct_colors(raster, weights, data_range, limit, n_jobs), None
+        distinct = find_distinct_colors(raster, weights, data_range, limit, n_jobs)
+        histogram = None
         if width is not None:
             space = WorkingSpace.from_raw_channels(
                 raster, input_spec.first_data_range, input_spec.space_name

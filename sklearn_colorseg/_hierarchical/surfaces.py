@@ -101,7 +101,8 @@ def _estimate_surface_covariance(
     squares = _find_varying_squares(points, np.sqrt(floor.diagonal()))
     first = 4 * squares + squares % 4  # One side of each square is sufficient.
     weights = np.minimum(points.weights[first], points.weights[neighbor_indices[first]])
-    first, weights = first[weights > 0], weights[weights > 0]
+    first = first[weights > 0]
+    weights = weights[weights > 0]
     if not len(first):  # No pair varies, so use floor / 16 to separate faint colours.
         return floor / 16
     differences = points.smooth.take(first, axis=1) - points.smooth.take(
@@ -138,7 +139,8 @@ def _find_varying_squares(points: SampledPoints, floors: np.ndarray) -> np.ndarr
 
 
 def _add_shading_variance(within: np.ndarray, space: WorkingSpace) -> np.ndarray:
-    deviations, n_shaded = np.sqrt(within.diagonal()), 1 if space.name else space.n_colors
+    deviations = np.sqrt(within.diagonal())
+    n_shaded = 1 if space.name else space.n_colors
     if not n_shaded:
         return within
     shaded_deviations = deviations * (np.arange(space.n_channels) < n_shaded)

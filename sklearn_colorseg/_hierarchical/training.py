@@ -62,11 +62,10 @@ def train_default_model(
         if len(color_rule.palette) >= n_requested:
             return peaks, color_rule, hierarchy
     if distinct is not None and has_few_colors:
-        centers, colors = space.from_colors(distinct), distinct.astype(space.data_range.dtype)
-        rule, hierarchy = (
-            PixelRule(space, colors, centers, make_pinned_gaussians(centers)),
-            Hierarchy(),
-        )
+        centers = space.from_colors(distinct)
+        colors = distinct.astype(space.data_range.dtype)
+        rule = PixelRule(space, colors, centers, make_pinned_gaussians(centers))
+        hierarchy = Hierarchy()
     else:
         rule, hierarchy = _train_pixel_rule(sample, peaks, space, settings)
     # With θ = 0, a PixelRule also gives each colour one class.
@@ -85,10 +84,8 @@ def train_default_model(
 
 def whiten_sample(points: SampledPoints, space: WorkingSpace) -> WhitenedSample:
     whitening = estimate_whitening(points, space)
-    whitened, weights = (
-        whiten(whitening, points.smooth),
-        points.weights * compute_purity(points, whitening),
-    )
+    whitened = whiten(whitening, points.smooth)
+    weights = points.weights * compute_purity(points, whitening)
     weights *= np.count_nonzero(weights) / weights.sum()
     return WhitenedSample(points, whitening, whitened, weights, aggregate_cells(whitened, weights))
 
@@ -96,7 +93,9 @@ def whiten_sample(points: SampledPoints, space: WorkingSpace) -> WhitenedSample:
 def _train_pixel_rule(
     sample: WhitenedSample, peaks: Peaks, space: WorkingSpace, settings: Settings
 ) -> tuple[PixelRule, Hierarchy]:
-    points, cells, kernels = sample.points, sample.cells, _compute_kernel_centers(sample, peaks)
+    points = sample.points
+    cells = sample.cells
+    kernels = _compute_kernel_centers(sample, peaks)
     initial_labels = find_nearest_centers(cells.means, kernels)
     is_inlier = ~_find_outliers(
         compute_norms(cells.means - kernels[:, initial_labels]), cells.weights
@@ -111,10 +110,8 @@ def _train_pixel_rule(
 
     n_classes = settings.n_clusters or int(labels.max()) + 1
     if labels.max() + 1 < n_classes:  # There are fewer cells than classes.
-        labels, weights = (
-            split_widest_classes(sample.whitened, sample.weights, labels, n_classes),
-            sample.weights,
-        )
+        labels = split_widest_classes(sample.whitened, sample.weights, labels, n_classes)
+        weights = sample.weights
     moments = compute_class_moments(points.smooth, labels, weights, n_classes)
     shading_directions = compute_shading_directions(moments.means, space, points)
     classes = fit_gaussians(moments, sample.whitening, shading_directions, settings.is_euclidean)
@@ -131,10 +128,12 @@ def _train_color_rule(
     space: WorkingSpace,
     settings: Settings,
 ) -> tuple[ColorRule, Hierarchy]:
-    points, (grid, histogram, tree, kernels) = sample.points, peaks
+    points = sample.points
+    grid, histogram, tree, kernels = peaks
     kernel_of_bin = tree.bins_within(kernels)
     distance = make_color_distance(peaks, kernel_of_bin, space, settings)
-    labels, hierarchy = classify_bins(peaks, distance, rasters, space, settings), Hierarchy()
+    labels = classify_bins(peaks, distance, rasters, space, settings)
+    hierarchy = Hierarchy()
     if settings.merges_or_splits:
         centers = whiten(sample.whitening, grid.compute_centers(histogram.colors, points.smooth))
         weights = histogram.counts * (sample.weights.sum() / histogram.counts.sum())
@@ -161,7 +160,8 @@ def _find_outliers(distances: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def choose_spatial_weight(sample: WhitenedSample, centers: np.ndarray) -> float:
     """Return θ, which increases from 0.5 as the noise nears the contrast between classes."""
-    points, means = sample.points, whiten(sample.whitening, centers)
+    points = sample.points
+    means = whiten(sample.whitening, centers)
     indices = np.flatnonzero(points.weights)[:: 1 + len(points.weights) // 1024]
     noise = np.sort(
         compute_norms(whiten(sample.whitening, points.raw[:, indices] - points.smooth[:, indices]))

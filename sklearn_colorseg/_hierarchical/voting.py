@@ -29,7 +29,8 @@ def label_rows(
     distances: np.ndarray = _NO_DISTANCES,
 ) -> None:
     """Write the flat labels of the strip `rows` and, if it is given, each class's distances."""
-    n_classes, (flat, planes) = len(classes.means), allocate_scratch(source)
+    n_classes = len(classes.means)
+    flat, planes = allocate_scratch(source)
     scratch = (
         flat,
         planes,
@@ -37,7 +38,8 @@ def label_rows(
         allocate_aligned(n_classes + 1, BLOCK_SIZE),
     )
     weights = None if neighborhood == "tent" else ring_weights(radius, neighborhood)
-    radii, theta = [radius] * bool(spatial_weight), float(spatial_weight)
+    radii = [radius] * bool(spatial_weight)
+    theta = float(spatial_weight)
     for windows, sweep in plan_sweeps(shape, rows, n_classes, radii, weights):
         grid = labels.reshape(-1, sweep.width)
         results = grid, distances.reshape(len(distances), *grid.shape)

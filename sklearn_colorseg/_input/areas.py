@@ -77,10 +77,8 @@ def _measure_on_ellipsoid(crs: Any, transform: Any, shape: tuple[int, int]) -> n
         longitude, latitude = np.radians(transform_points(crs, "EPSG:4326", x, y))
         # Earth-centred coordinates have no seam at the antimeridian or the poles.
         radius = _EQUATORIAL_RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(latitude) ** 2)
-        axis_distance, z = (
-            radius * np.cos(latitude),
-            radius * np.sin(latitude) * (1 - _ECCENTRICITY_SQUARED),
-        )
+        axis_distance = radius * np.cos(latitude)
+        z = radius * np.sin(latitude) * (1 - _ECCENTRICITY_SQUARED)
         corners.append(
             np.c_[axis_distance * np.cos(longitude), axis_distance * np.sin(longitude), z]
         )

@@ -27,7 +27,8 @@ def parse_colors(colors: Any, n_colors: int, data_range: DataRange, name: str) -
             f" must be a list of colours with {n_colors} values each, or of "
             f"names such as '#3a7d2c' ({error}).",
         ) from None
-    dtype, white = data_range.dtype, data_range.white
+    dtype = data_range.dtype
+    white = data_range.white
     if white and len(values):
         if input_colors.dtype.kind == "u" and input_colors.dtype != dtype:
             values *= white / get_full_scale(input_colors.dtype)
@@ -50,7 +51,8 @@ def parse_reference_colors(
     """Return the colours in the mapping `colors`, and the index of each colour's key."""
     if not isinstance(colors, Mapping) or not colors:
         raise ValueError(f"colors must be a dict from names to colours; got {colors!r}.")
-    references, label_indices = [], []
+    references = []
+    label_indices = []
     for label_index, (name, color_spec) in enumerate(colors.items()):
         is_single_color = np.isscalar(color_spec) or (
             n_colors > 1 and all(isinstance(v, Number) for v in color_spec)

@@ -100,7 +100,9 @@ class DataArrayLayout:
             values = _map_blocks(np.ma.filled, values, np.nan) if self.is_nodata_filled else values
             values = _map_blocks(np.ma.getdata, values)
             values = _reorder_bands(values, np.argsort(self.order).tolist())
-            coords, attrs, encoding = self.coords, self.attrs, self.encoding
+            coords = self.coords
+            attrs = self.attrs
+            encoding = self.encoding
         else:
             has_nan = np.ma.is_masked(values) or (values.ndim > 2 and values.dtype.kind == "f")
             if has_nan and values.dtype.kind in "biu":
@@ -113,7 +115,8 @@ class DataArrayLayout:
         result = result.transpose(
             *(self.dims if band_dims and self.band else band_dims + self.spatial_dims)
         )
-        result.name, result.encoding = self.name if is_painted else None, dict(encoding)
+        result.name = self.name if is_painted else None
+        result.encoding = dict(encoding)
         return result
 
 
@@ -148,9 +151,11 @@ def unwrap_data_array(array: Any, alpha: Any = "auto") -> UnwrappedDataArray:
             0,
         )
         order.sort(key=lambda index: index == alpha_index > 0)
-        image, alpha = _reorder_bands(image, order), alpha_index > 0
+        image = _reorder_bands(image, order)
+        alpha = alpha_index > 0
 
-    mask, is_nodata_filled = None, False
+    mask = None
+    is_nodata_filled = False
     nodata = get_fill_value(array)
     is_scaled = (array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)) != (
         1,
@@ -163,7 +168,8 @@ def unwrap_data_array(array: Any, alpha: Any = "auto") -> UnwrappedDataArray:
             fill_value is not None
             and not find_nodata(np.array([[fill_value], [1]]), fill_value, stored_dtype).any()
         ):
-            nodata, is_nodata_filled = fill_value, True
+            nodata = fill_value
+            is_nodata_filled = True
             image = np.where(np.isnan(image), image.dtype.type(nodata), image)
     if nodata is not None:
         planes = [image] if band is None else [image[..., i] for i in range(len(order) - alpha)]

@@ -133,7 +133,8 @@ def check_mask_shape(mask: Any, image_shape: tuple[int, ...]) -> None:
 
 def check_weights(weights: np.ndarray) -> np.ndarray:
     weights = np.asarray(weights, dtype=np.float64).ravel()
-    low, high = weights.min(), weights.max()
+    low = weights.min()
+    high = weights.max()
     if not (low >= 0 and high < np.inf):
         raise ValueError(f"sample_weight must be finite and not negative; got {low:g} to {high:g}.")
     if high > MAX_WEIGHT:
@@ -188,7 +189,8 @@ def _scan_floats(
     # A small strip stays in the CPU cache for the second pass.
     strips = split_rows(data.shape[0], data.shape[1], max_pixels=2**17)
     lows, highs = zip(*map_on_threads(scan_strip, strips, n_jobs), strict=True)
-    low, high = float(min(lows)), float(max(highs))
+    low = float(min(lows))
+    high = float(max(highs))
     if low == -np.inf or high == np.inf:
         raise ValueError(
             "The image contains infinity. Mask those pixels with "

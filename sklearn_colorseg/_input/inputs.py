@@ -37,9 +37,11 @@ Weights = Sequence[np.ndarray | None]
 def open_file(source: Any, n_jobs: int | None = None, allows_frames: bool = False) -> Pixels:
     """Read a file into memory or, if it is large and supports windowed reads, only its header."""
     file = as_image_file(source)
-    reader, name = open_reader(file), get_source_name(file)
+    reader = open_reader(file)
+    name = get_source_name(file)
     if allows_frames and not file.bands and (animation := read_animation(file, reader)):
-        has_alpha, metadata = animation.frames.shape[3] == 4, ImageMetadata(name, animation.info)
+        has_alpha = animation.frames.shape[3] == 4
+        metadata = ImageMetadata(name, animation.info)
         frames = [read_array(f, None, has_alpha, file.data_range) for f in animation.frames]
         stack = _join_images([replace(frame, metadata=metadata) for frame in frames], "stack")
         return replace(stack, timing=animation.timing)

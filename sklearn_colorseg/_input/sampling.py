@@ -128,7 +128,8 @@ class Sample:
 
     def table(self, data_range: DataRange) -> Raster:
         """Return the pixels as a raster, group after group."""
-        n_colors, size = self.colors.shape[2], self.weights.size
+        n_colors = self.colors.shape[2]
+        size = self.weights.size
         is_float = self.colors.dtype.kind == "f" and size > 0
         return Raster(
             self.colors.reshape(size, 1, n_colors),

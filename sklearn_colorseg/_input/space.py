@@ -53,7 +53,8 @@ class WorkingSpace:
         """Take the channels of a raster in the model's units, with no offset or scale."""
         n_colors = like.n_colors * like.uses_colors
         extra_count = 2 * (name == _GREY_AS_RGB)
-        name, n_colors = "lab" if extra_count else name, n_colors + extra_count
+        name = "lab" if extra_count else name
+        n_colors = n_colors + extra_count
         return cls(
             data_range, name, n_colors, like.n_channels + extra_count, np.zeros(n_colors), 1.0
         )
@@ -112,7 +113,9 @@ class WorkingSpace:
     def create_source(self, raster: Raster, gains: np.ndarray | None = None) -> Source:
         """Describe a raster to compiled code. `gains` multiply its colour channels."""
         factor = self.data_range.get_factor(raster.data_range) if self.n_colors else 1.0
-        feature_scale, snap, conversion = factor * self.scale, 0.0, np.empty(0, np.float32)
+        feature_scale = factor * self.scale
+        snap = 0.0
+        conversion = np.empty(0, np.float32)
         span = self.data_range.span
         if self.name is not None:
             _check_brightness(raster, self.white / factor)
@@ -123,7 +126,8 @@ class WorkingSpace:
         if span is not None and factor != 1 and self.data_range.dtype.kind != "f":
             # Ties between integer colours must fall the same way for their floats.
             snap = 8 * (span + 1) * self.scale
-        stride, n_colors = raster.data.shape[2], min(self.n_colors, raster.n_colors)
+        stride = raster.data.shape[2]
+        n_colors = min(self.n_colors, raster.n_colors)
         is_unscaled = factor * self.scale == 1 and not self.offsets.any()
         is_rgb8 = is_unscaled and raster.data.itemsize == 1 and n_colors == 3 and stride < 5
         offsets = np.zeros((0 if is_rgb8 else BLOCK_SIZE, stride))
@@ -206,11 +210,9 @@ def resolve_space(
 
     "auto" is CIELAB for RGB or grey values that have a white, and otherwise None.
     """
-    n_colors, white, (low, high) = (
-        like.n_colors * like.uses_colors,
-        data_range.white,
-        data_range.limits,
-    )
+    n_colors = like.n_colors * like.uses_colors
+    white = data_range.white
+    low, high = data_range.limits
     if color_space == "auto":
         if white is None or (0 < high < white * _DIMMEST_PEAK and data_range.dtype.kind == "f"):
             return None

@@ -102,16 +102,16 @@ def assign_to_class_colors(
     # Otherwise the edge between black and white would become a line of a grey class.
     is_pure = np.append(distances <= _FLAT_REGION_TOLERANCE, False)[codes]
     is_near = np.append(distances <= ARTIFACT_TOLERANCE, False)[codes]
-    blend_indices, min_costs = np.nonzero(~is_pure & (codes >= 0)), np.inf
-    blend_colors, assigned = colors[codes[blend_indices]], result[blend_indices]
+    blend_indices = np.nonzero(~is_pure & (codes >= 0))
+    min_costs = np.inf
+    blend_colors = colors[codes[blend_indices]]
+    assigned = result[blend_indices]
     for index, class_row in enumerate(class_rows):
         core = ndimage.minimum_filter(is_near & (result == index), 2)
         is_far = ~ndimage.maximum_filter(core, 9)[blend_indices]
         costs = _measure_distances(blend_colors, colors[class_row]) + is_far * 128
-        assigned, min_costs = (
-            np.where(costs < min_costs, index, assigned),
-            np.minimum(costs, min_costs),
-        )
+        assigned = np.where(costs < min_costs, index, assigned)
+        min_costs = np.minimum(costs, min_costs)
     result[blend_indices] = assigned
     return result
 
@@ -120,7 +120,8 @@ def find_stroke_colors(
     colors: np.ndarray, codes: np.ndarray, opacity: np.ndarray
 ) -> tuple[list[int], np.ndarray]:
     """Return the class rows of a transparent layer, and each pixel's index in them, or -1."""
-    counts, is_visible = count_labels(codes.ravel(), len(colors)), codes >= 0
+    counts = count_labels(codes.ravel(), len(colors))
+    is_visible = codes >= 0
     matches_neighbor = [(neighbor == codes) | (neighbor < 0) for neighbor in _get_neighbors(codes)]
     is_core = np.logical_and.reduce(matches_neighbor) & (opacity == 1)
     class_rows = np.flatnonzero(2 * count_labels(codes[is_core], len(colors)) > counts).tolist()
@@ -166,7 +167,8 @@ def _add_thin_line_colors(
                 )
                 is_faded &= _measure_distances(colors[rows], matte) > tolerance
                 residuals[is_faded & (max_opacities is not None and max_opacities[rows] < 1)] = 0
-        rows, residuals = rows[residuals > tolerance], residuals[residuals > tolerance]
+        rows = rows[residuals > tolerance]
+        residuals = residuals[residuals > tolerance]
         if counts[rows].sum() < _MIN_PIXELS:
             return
         if max_opacities is not None:

@@ -62,7 +62,8 @@ def read_labelme(path: Path) -> Mask:
 
 
 def _draw_shape(codes: Image.Image, annotation: dict[str, Any], code: int) -> None:
-    draw, shape_type = ImageDraw.Draw(codes), annotation.get("shape_type") or "polygon"
+    draw = ImageDraw.Draw(codes)
+    shape_type = annotation.get("shape_type") or "polygon"
     points = [(float(x), float(y)) for x, y in annotation["points"]]
     if shape_type in ("polygon", "oriented_rectangle"):
         draw.polygon(points, code, outline=code)

@@ -214,7 +214,8 @@ def _clean_mask(mask: Mask, opacity: np.ndarray | None, options: MaskOptions) ->
         rows = find_mask_colors(colors, mask.codes, is_named, is_lossy, options.strokes)
         if rows is None:
             return mask
-        class_rows, codes = rows, assign_to_class_colors(colors, mask.codes, rows, options.strokes)
+        class_rows = rows
+        codes = assign_to_class_colors(colors, mask.codes, rows, options.strokes)
     if changed_count := np.count_nonzero(remap_labels(codes, class_rows) != mask.codes):
         warnings.warn(
             f"{mask.name}: {changed_count} pixels of soft edges or compression artifacts were "

@@ -46,11 +46,13 @@ class KernelStore:
 
     def load(self, key: Any) -> bytes | None:
         """Return the content stored for `key`, or None if it is missing or damaged."""
-        path, stored = self._get_path(key), b""
+        path = self._get_path(key)
+        stored = b""
         with suppress(OSError):
             stored = path.read_bytes()
             path.touch()
-        checksum, content = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
+        checksum = stored[:_CHECKSUM_SIZE]
+        content = stored[_CHECKSUM_SIZE:]
         if hashlib.sha256(content).digest() == checksum:
             return content
         _log_compilation()

@@ -60,7 +60,8 @@ def count_cooccurrences(
 ) -> np.ndarray:
     """Count each pair of flat labels from `first` (rows) and `second` (columns)."""
     # An extra row and column collect the pairs with -1.
-    height, width = shape[0] + 1, shape[1] + 1
+    height = shape[0] + 1
+    width = shape[1] + 1
     cells = np.multiply(first, width, dtype=np.int32 if height * width < 2**31 else np.int64)
     cells += second
     cells += width + 1

@@ -37,8 +37,10 @@ def compute_median(arrays: list[np.ndarray]) -> np.ndarray:
     """Return the elementwise median of an odd number of arrays, in their own dtype."""
     arrays = list(arrays)
     for low, high in _build_sorting_network(len(arrays)):
-        first, second = arrays[low], arrays[high]
-        arrays[low], arrays[high] = np.minimum(first, second), np.maximum(first, second)
+        first = arrays[low]
+        second = arrays[high]
+        arrays[low] = np.minimum(first, second)
+        arrays[high] = np.maximum(first, second)
     return arrays[len(arrays) // 2]
 
 
@@ -54,7 +56,8 @@ def _build_sorting_network(size: int) -> np.ndarray:
                 if (low - distance % run) // distance % 2 == 0
                 and low // (2 * run) == (low + distance) // (2 * run)
             ]
-    needed, kept = set(range(size // 2 + 1)), []
+    needed = set(range(size // 2 + 1))
+    kept = []
     for exchange in reversed(exchanges):
         if needed.intersection(exchange):
             needed.update(exchange)

@@ -56,7 +56,8 @@ class _StoreAdapter:
     """Implements the interface that a dispatcher calls before and after it compiles."""
 
     def __init__(self, store: Any, null_cache: Any) -> None:
-        self._store, self._null_cache = store, null_cache
+        self._store = store
+        self._null_cache = null_cache
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._null_cache, name)

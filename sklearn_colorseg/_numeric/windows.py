@@ -63,15 +63,17 @@ def plan_sweeps(
     """Cover some rows of an image, with tents of some `radii` or one window of `weights`."""
     first_pixel = 0
     if not radii:  # With no neighbours the rows are one run, however narrow the image is.
-        first_pixel, shape, rows = (
-            rows.start * shape[1],
-            (1, (rows.stop - rows.start) * shape[1]),
-            slice(0, 1),
-        )
-    (height, width), halo_width, n_rows = shape, max(radii, default=0), rows.stop - rows.start
+        first_pixel = rows.start * shape[1]
+        shape = (1, (rows.stop - rows.start) * shape[1])
+        rows = slice(0, 1)
+    height, width = shape
+    halo_width = max(radii, default=0)
+    n_rows = rows.stop - rows.start
     listed = np.empty((0, 0), np.int32) if weights is None else weights.astype(np.int32)
     levels = min(2**15 - 1, (2**31 - 1) // (2 * (int(listed.sum()) or (halo_width + 1) ** 4)))
-    depth, n_steps, n_planes = 2 * halo_width + 3, n_rows + 2 * halo_width, n_classes + n_others
+    depth = 2 * halo_width + 3
+    n_steps = n_rows + 2 * halo_width
+    n_planes = n_classes + n_others
     panel_width = min(
         width, max(8 * halo_width, 64, min(8192, _RING_BYTES // (2 * n_planes * depth)))
     )
@@ -92,7 +94,8 @@ def plan_sweeps(
             np.empty((1 + len(radii), n_planes, panel_width), np.float32),
         )
         for step in range(0, n_steps, stride):
-            right, last = min(left + panel_width, width), min(step + stride, n_steps)
+            right = min(left + panel_width, width)
+            last = min(step + stride, n_steps)
             yield windows, Sweep(height, width, rows.start, left, right, first_pixel, step, last)
 
 

@@ -61,9 +61,11 @@ def save_tiles(
             )
         return
 
-    labels, alpha = first.labels, _get_alpha(first)
+    labels = first.labels
+    alpha = _get_alpha(first)
     if is_tiled:
-        labels, alpha = np.empty(shape, np.int32), None
+        labels = np.empty(shape, np.int32)
+        alpha = None
         for tile, result in tiles:
             labels[tile.slices] = result.labels
             if (part := _get_alpha(result)) is not None:
@@ -86,7 +88,8 @@ def save_frames(
         raise ValueError("The frames of an animation must share a palette: drop PerImage.")
     labels = np.stack([result.labels for result in results])
     freeze_static_labels(labels, [result.raster.data for result in results])
-    alphas, alpha = list(map(_get_alpha, results)), None
+    alphas = list(map(_get_alpha, results))
+    alpha = None
     if dtype := next((part.dtype for part in alphas if part is not None), None):
         opaque = np.full(labels.shape[1:], np.iinfo(dtype).max, dtype)
         alpha = np.stack([opaque if part is None else part for part in alphas])
@@ -109,7 +112,8 @@ def _write_encoded(
     timing: Timing | None = None,
 ) -> None:
     info: dict[Any, Any] = reference.raster.metadata.info or {}
-    palette, suffix = reference.get_display_palette(), path.suffix
+    palette = reference.get_display_palette()
+    suffix = path.suffix
     content = encode(
         labels,
         palette,

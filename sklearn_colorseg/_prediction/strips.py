@@ -180,7 +180,8 @@ def split_into_strips(model: Model, shape: tuple[int, int]) -> list[slice]:
 
 def label_raster(model: Model, raster: Raster, n_jobs: int | None) -> np.ndarray:
     """Return the ``(h, w)`` labels of a raster."""
-    label_strip, labels = model.create_labeler(raster), np.empty(raster.shape, np.int32)
+    label_strip = model.create_labeler(raster)
+    labels = np.empty(raster.shape, np.int32)
     map_on_threads(
         lambda rows: label_strip(rows, labels[rows].ravel()),
         split_into_strips(model, raster.shape),

@@ -36,7 +36,8 @@ def label_connected_components(classes: np.ndarray, raster: Raster) -> Regions:
     labels, count = label(classes, background=-1, return_num=True, connectivity=2)
     labels = np.subtract(labels, 1, dtype=np.int32)
     # regionprops would loop in Python, over what may be a million components.
-    component_classes, sums = np.zeros(count, np.int32), np.zeros((count, 3 + raster.n_colors))
+    component_classes = np.zeros(count, np.int32)
+    sums = np.zeros((count, 3 + raster.n_colors))
     classes = as_read_only(classes.astype(np.int32, copy=False))
     _accumulate_pixel_sums(
         as_read_only(labels), classes, as_read_only(raster.data), component_classes, sums
@@ -49,7 +50,8 @@ def label_connected_components(classes: np.ndarray, raster: Raster) -> Regions:
 
 def measure_shapes(regions: Regions, raster: Raster) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the axes of each region's ellipse, as regionprops does, and if it is on the border."""
-    labels, moments = regions.labels, np.zeros((len(regions.areas), 3))
+    labels = regions.labels
+    moments = np.zeros((len(regions.areas), 3))
     _accumulate_moments(as_read_only(labels), as_read_only(regions.centroids), moments)
     row_variance, covariance, column_variance = moments.T / regions.areas
     mean = (row_variance + column_variance) / 2

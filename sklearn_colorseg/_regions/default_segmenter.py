@@ -73,7 +73,8 @@ def _sample_color_differences(
     labels: np.ndarray, raster: Raster
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return both labels and the colour difference of pixel pairs two grid steps apart."""
-    step, (height, width) = _share_to_pixels(_STEP_SHARE, raster), labels.shape
+    step = _share_to_pixels(_STEP_SHARE, raster)
+    height, width = labels.shape
     grid = np.arange(0, height, step)[:, None] * width + np.arange(0, width, step)
     grid_labels = labels.take(grid)
     table = raster.drop_features().take(grid[grid_labels >= 0])
@@ -104,7 +105,8 @@ def _merge_low_contrast_pairs(
         costs = contrasts[first, second] / counts[first, second] * np.sqrt(sizes)
         if costs.min() > _MIN_CONTRAST:
             break
-        target, source = first[costs.argmin()], second[costs.argmin()]
+        target = first[costs.argmin()]
+        source = second[costs.argmin()]
         for table in (counts, contrasts):
             table[target] = table[:, target] = table[target] + table[source]
             table[source] = table[:, source] = table[target, target] = 0

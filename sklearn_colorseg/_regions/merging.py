@@ -23,7 +23,8 @@ def merge_small_components(components: Regions, min_size: float) -> np.ndarray:
                 return np.asarray(regions.classes[regions.labels])
             size_threshold = min(size_threshold * _THRESHOLD_GROWTH_FACTOR, min_size)
             continue
-        small, neighbors = borders.row[is_small], borders.col[is_small]
+        small = borders.row[is_small]
+        neighbors = borders.col[is_small]
         squared_distances = np.square(regions.colors[small] - regions.colors[neighbors]).sum(axis=1)
         best_edges = find_group_argmins(small, squared_distances / borders.data[is_small])
         merge_graph = coo_array(
@@ -36,12 +37,14 @@ def merge_small_components(components: Regions, min_size: float) -> np.ndarray:
 
 def compute_border_lengths(labels: np.ndarray, count: int) -> coo_array:
     """Return the length of the border between each pair of labels, as a symmetric matrix."""
-    firsts, seconds = [], []
+    firsts = []
+    seconds = []
     for first, second in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
         differs = first != second
         firsts.append(first[differs])
         seconds.append(second[differs])
-    first, second = np.concatenate(firsts + seconds), np.concatenate(seconds + firsts)
+    first = np.concatenate(firsts + seconds)
+    second = np.concatenate(seconds + firsts)
     return _sum_border_lengths(first, second, np.ones(len(first), np.int32), count)
 
 

@@ -45,7 +45,8 @@ def find_objects(result: Segmentation, min_area: float, split: bool) -> Regions:
         regions = label_connected_components(classes, result.raster)
     if not split or not len(regions.areas):
         return regions
-    split_labels, parent_regions = regions.labels.copy(), list(range(len(regions.areas)))
+    split_labels = regions.labels.copy()
+    parent_regions = list(range(len(regions.areas)))
     for index, box in enumerate(ndimage.find_objects(regions.labels + 1)):
         is_inside = regions.labels[box] == index
         # A component that touches three sides of the image is treated as background.
@@ -89,11 +90,10 @@ def tabulate_regions(
     pixel_area: PixelArea | None,
     properties: Sequence[str] = (),
 ) -> dict[str, list[Any]]:
-    count, (lengths, widths, touches_border) = (
-        len(regions.areas),
-        measure_shapes(regions, result.raster),
-    )
-    areas, scales = regions.areas, np.ones(count)
+    count = len(regions.areas)
+    lengths, widths, touches_border = measure_shapes(regions, result.raster)
+    areas = regions.areas
+    scales = np.ones(count)
     if pixel_area:
         scales = pixel_area.interpolate(*regions.centroids.T + 0.5)
         areas = areas * scales

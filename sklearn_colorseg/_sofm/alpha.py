@@ -86,13 +86,12 @@ class AlphaSpace(WorkingSpace):
         return replace(self, n_channels=self.n_colors, opaque=self.opaque.drop_features())
 
     def to_planes(self, raster: Raster, start: int = 0, stop: int | None = None) -> np.ndarray:
-        raster, alpha_index = replace(raster, n_colors=self.alpha_plane), self.alpha_plane
+        raster = replace(raster, n_colors=self.alpha_plane)
+        alpha_index = self.alpha_plane
         opaque_planes = self.opaque.to_planes(raster, start, stop)
         planes = allocate_aligned(self.n_planes, opaque_planes.shape[1])
-        planes[:alpha_index], planes[alpha_index + 1 : self.n_channels] = (
-            opaque_planes[:alpha_index],
-            opaque_planes[alpha_index : self.n_channels - 1],
-        )
+        planes[:alpha_index] = opaque_planes[:alpha_index]
+        planes[alpha_index + 1 : self.n_channels] = opaque_planes[alpha_index : self.n_channels - 1]
         if get_alpha(raster) is not None:
             fractions = normalize_alpha(raster.rows[start:stop, -1], raster.dtype)
             planes[:, : len(fractions)] *= fractions
@@ -100,11 +99,9 @@ class AlphaSpace(WorkingSpace):
         return planes
 
     def to_colors(self, points: np.ndarray) -> np.ndarray:
-        alpha_index, full_scale, dtype = (
-            self.alpha_plane,
-            get_full_scale(self.data_range.dtype),
-            self.data_range.dtype,
-        )
+        alpha_index = self.alpha_plane
+        full_scale = get_full_scale(self.data_range.dtype)
+        dtype = self.data_range.dtype
         fractions = (1 - points[alpha_index] / self.transparent_point[alpha_index]).clip(1e-6, 1)
         alpha = round_to(np.where(fractions > 1e-6, fractions * full_scale, 0), dtype)
         premultiplied = points[:alpha_index] - self.transparent_point[:alpha_index] * (

@@ -32,7 +32,8 @@ class Codebook:
         if not self.has_alpha:
             return create_nearest_labeler(self.space, self.centers, raster)
         # Opaque pixels, usually the majority, use the fast labeler on the opaque entries.
-        opaque_indices, width = self.get_opaque_indices(), raster.shape[1]
+        opaque_indices = self.get_opaque_indices()
+        width = raster.shape[1]
         label_opaque = self.take(opaque_indices).drop_alpha().create_labeler(raster)
 
         def label_strip(rows: slice, labels: np.ndarray) -> None:
@@ -71,7 +72,8 @@ class Codebook:
 
     def to_channel_space(self) -> Codebook:
         """Return a codebook on the raw channels, without features or a perceptual space."""
-        colors, data_range = self.drop_alpha().palette, self.space.data_range
+        colors = self.drop_alpha().palette
+        data_range = self.space.data_range
         space = WorkingSpace.from_sample(
             Raster(colors[:, None], colors.shape[1], data_range), data_range, None
         )

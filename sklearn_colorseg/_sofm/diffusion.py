@@ -49,7 +49,8 @@ class ErrorDiffusion:
         width: int,
     ) -> None:
         """`limits` holds, for each entry, the maximum error that a pixel diffuses."""
-        neurons, n_planes = pad_neurons(centers), max(3, len(centers))
+        neurons = pad_neurons(centers)
+        n_planes = max(3, len(centers))
         flat_threshold = np.clip(
             _FLAT_FRACTION * spacing, *np.multiply(_FLAT_LEVELS, level_size * len(centers) ** 0.5)
         )

@@ -23,10 +23,12 @@ def dither_raster(
 ) -> np.ndarray:
     """Return the dithered palette index of each pixel."""
     # Dithering averages the raw channels, not features or perceptual coordinates.
-    codebook, raster = codebook.to_channel_space(), raster.drop_features()
+    codebook = codebook.to_channel_space()
+    raster = raster.drop_features()
     if not codebook.has_alpha:
         return method(codebook, strength, n_jobs, raster)
-    opaque_indices, translucent_mask = codebook.get_opaque_indices(), is_translucent(raster)
+    opaque_indices = codebook.get_opaque_indices()
+    translucent_mask = is_translucent(raster)
     opaque_mask = ~translucent_mask if raster.valid is None else raster.valid ^ translucent_mask
     opaque_codebook = codebook.take(opaque_indices).drop_alpha()
     labels = method(opaque_codebook, strength, n_jobs, replace(raster, valid=opaque_mask))
@@ -65,7 +67,8 @@ def dither_floyd_steinberg(
     codebook: Codebook, strength: float, n_jobs: int | None, raster: Raster
 ) -> np.ndarray:
     """Label a raster, diffusing each pixel's error to its unprocessed neighbours."""
-    (height, width), centers = raster.shape, codebook.centers
+    height, width = raster.shape
+    centers = codebook.centers
     spacing = _compute_spacing(centers)
     # A learned palette has entries near every colour, and larger errors cause
     # speckle. Given colours may have to be mixed across the largest spacing.
@@ -75,10 +78,8 @@ def dither_floyd_steinberg(
     )
     labels = np.empty(raster.shape, np.int32)
     for top in range(0, height, SIMD_WIDTH):
-        rows, halo_rows = (
-            slice(top, top + SIMD_WIDTH),
-            slice(max(top - 1, 0), min(top + SIMD_WIDTH + 1, height)),
-        )
+        rows = slice(top, top + SIMD_WIDTH)
+        halo_rows = slice(max(top - 1, 0), min(top + SIMD_WIDTH + 1, height))
         labels[rows] = 0 if raster.valid is None else raster.valid[rows] - np.int32(1)
         if labels[rows].max() < 0:
             diffusion.skip_strip()
@@ -95,7 +96,8 @@ def dither_ordered(
     # One order for all mixes, from dark to light, keeps the pattern regular along a ramp.
     order = np.argsort(codebook.centers.sum(axis=0), kind="stable").astype(np.int32)
     centers = codebook.centers[:, order]
-    spacing, level_size = _compute_spacing(centers), _compute_level_size(centers)
+    spacing = _compute_spacing(centers)
+    level_size = _compute_level_size(centers)
     labels = np.empty(raster.shape, np.int32)
 
     def dither_strip(rows: slice) -> None:

@@ -253,7 +253,8 @@ class SOFMQuantizer(ColorClusterer):
     @property
     def inertia_(self) -> float:
         pixels, (weights,) = self._summary.to_weighted_table()
-        space, (labels,) = self._model.space, label_images(self._model, pixels, 1)
+        space = self._model.space
+        (labels,) = label_images(self._model, pixels, 1)
         points = space.to_public(space.to_points(pixels.rasters[0]))[:, : self.n_features_in_]
         errors = points - self.cluster_centers_[labels.ravel(), : self.n_features_in_]
         return float(np.square(errors, dtype=np.float64).sum(axis=1) @ np.asarray(weights))
@@ -299,7 +300,8 @@ class SOFMQuantizer(ColorClusterer):
             check_unchanged(
                 "quantize_alpha", isinstance(previous, AlphaSummary), self.quantize_alpha
             )
-        n_clusters, sample_size = self._get_color_count(), self.sample_size
+        n_clusters = self._get_color_count()
+        sample_size = self.sample_size
         if sample_size == "auto":
             sample_size = max(16384, min(512 * n_clusters, 32768), 256 * n_clusters)
             # Above a megapixel labelling dominates the run time, so double the sample.
@@ -326,7 +328,9 @@ class SOFMQuantizer(ColorClusterer):
             summary, self.fixed_colors, self.init
         ):
             summary = summary.drop_alpha()
-        space, sample, distinct = summary.space(), summary.sample, summary.distinct
+        space = summary.space()
+        sample = summary.sample
+        distinct = summary.distinct
         if not len(sample):
             return EmptyModel.from_space(space, sample.colors.shape[2])
         config = self._build_training_config(space, sample)
@@ -348,7 +352,8 @@ class SOFMQuantizer(ColorClusterer):
         return replace(move_transparent_last(codebook), has_given_colors=has_given_colors)
 
     def _build_training_config(self, space: WorkingSpace, sample: Sample) -> TrainingConfig:
-        n_clusters, n_colors = self._get_color_count(), sample.colors.shape[2]
+        n_clusters = self._get_color_count()
+        n_colors = sample.colors.shape[2]
         if self.quality is not None and not space.n_colors:
             raise ValueError(
                 f"quality={self.quality!r} cannot be used after PerPixel has replaced the colours. "
@@ -358,10 +363,8 @@ class SOFMQuantizer(ColorClusterer):
         def read_palette(name: str, colors: Any) -> np.ndarray:
             palette = drop_repeated_rows(parse_palette(colors, n_colors, space, name))
             if len(palette) > n_clusters:
-                count_text, limit_name = (
-                    f" has {len(palette)} colours, but ",
-                    ParameterName("n_clusters"),
-                )
+                count_text = f" has {len(palette)} colours, but "
+                limit_name = ParameterName("n_clusters")
                 raise ParameterError(
                     ParameterName(name),
                     count_text,
@@ -448,7 +451,8 @@ class SOFMQuantizer(ColorClusterer):
                 "Floyd-Steinberg dithering carries error across the whole image, so it "
                 "cannot work on chunks. Use dither='ordered'."
             )
-        method, strength = DITHERERS[dither], float(self.dither_strength)
+        method = DITHERERS[dither]
+        strength = float(self.dither_strength)
         return (
             partial(dither_raster, method, self._model, strength, self.n_jobs) if strength else None
         )

@@ -92,11 +92,13 @@ class ColorHistogram(TransformerMixin, BaseEstimator):
         """
         quantizer = SOFMQuantizer(compute_labels=False, **self.get_params())
         quantizer.check_parameters()
-        images, seed = split_images(X)[0], check_random_state(self.random_state).randint(2**31 - 1)
+        images = split_images(X)[0]
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
         pixels_per_image = max(_SAMPLE_SIZE // len(images), _MIN_PIXELS_PER_IMAGE)
 
         def sample_image(index: int) -> Raster:
-            raster, rng = read_one_image(images[index], 1), np.random.default_rng((seed, index))
+            raster = read_one_image(images[index], 1)
+            rng = np.random.default_rng((seed, index))
             return replace(
                 raster.take(draw_rows(raster, None, pixels_per_image, rng)[0]),
                 has_channel_axis=True,
@@ -162,7 +164,8 @@ class ColorHistogram(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
         return tags
 
 

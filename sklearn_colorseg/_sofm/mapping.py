@@ -45,8 +45,10 @@ def create_nearest_labeler(
     space: WorkingSpace, centers: np.ndarray, raster: Raster
 ) -> StripLabeler:
     """Prepare to label a raster's pixels with their nearest centres."""
-    source, neurons = space.create_source(raster), pad_neurons(centers)
-    n_neurons, is_uint8 = neurons.shape[1], space.is_uint8 and raster.dtype == np.uint8
+    source = space.create_source(raster)
+    neurons = pad_neurons(centers)
+    n_neurons = neurons.shape[1]
+    is_uint8 = space.is_uint8 and raster.dtype == np.uint8
     uses_cache = (
         n_neurons > _MAX_UNCACHED_NEURONS and len(neurons) == 3 and raster.size > 2**_CACHE_BITS
     )
@@ -54,7 +56,8 @@ def create_nearest_labeler(
 
     def label_strip(rows: slice, labels: np.ndarray) -> None:
         if not hasattr(thread_state, "workspace"):
-            floats, words = allocate_aligned(5, BLOCK_SIZE), np.empty((3, BLOCK_SIZE), np.uint32)
+            floats = allocate_aligned(5, BLOCK_SIZE)
+            words = np.empty((3, BLOCK_SIZE), np.uint32)
             # These bits are a NaN, or 32 bits of a 24-bit colour. No valid pixel holds them.
             cache = np.full(
                 uses_cache * (2 if is_uint8 else 4) << _CACHE_BITS, 2**32 - 1, np.uint32

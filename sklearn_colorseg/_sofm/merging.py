@@ -35,7 +35,8 @@ def merge_to_size(
     neurons: np.ndarray, update_mask: np.ndarray, win_counts: np.ndarray, target_size: int
 ) -> MergeResult:
     """Merge the pairs that add least squared error, as Ward's method does."""
-    weights, squared_errors = win_counts.astype(float) + 1e-9, np.zeros(len(win_counts))
+    weights = win_counts.astype(float) + 1e-9
+    squared_errors = np.zeros(len(win_counts))
     clusters = _Clusters(
         neurons.astype(float), update_mask.copy(), weights, squared_errors, len(neurons), False
     )
@@ -57,7 +58,8 @@ def merge_to_error(
     perceptually. `colors` has the first planes of the pixels, and `visibility` scales each
     neuron's errors.
     """
-    fractions, count = weights / weights.sum(dtype=float), neurons.shape[1]
+    fractions = weights / weights.sum(dtype=float)
+    count = neurons.shape[1]
     squared_errors = np.square(colors - neurons[: len(colors)].take(labels, 1)).sum(
         axis=0, dtype=float
     )

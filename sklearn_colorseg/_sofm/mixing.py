@@ -68,7 +68,8 @@ def apply_ordered_dither(
 ) -> None:
     """Label a strip whose first pixel is at `origin`. This overwrites `planes`."""
     count = deduplicate_columns(planes, labels.ravel())
-    neurons, nearest = pad_neurons(centers), assign(planes, count, centers)[0]
+    neurons = pad_neurons(centers)
+    nearest = assign(planes, count, centers)[0]
     if strength < 1:
         planes[:, :count] += (1 - strength) * (neurons[:, nearest] - planes[:, :count])
 
@@ -83,7 +84,8 @@ def apply_ordered_dither(
         _MAX_PROBE_LENGTH * level_size,
         level_size,
     )
-    wide_fractions, wide_rows = np.zeros(count, np.float32), np.zeros(count, np.int64)
+    wide_fractions = np.zeros(count, np.float32)
+    wide_rows = np.zeros(count, np.int64)
     min_fractions = 1 - _MAX_LOCAL_ERROR * level_size / local.max_errors[inexact]
     # Outside the palette's convex hull a wide mix is barely closer, and only adds speckle.
     wide_fractions[inexact] = min_fractions * (wide.max_errors <= local.max_errors[inexact] / 6)
@@ -101,7 +103,8 @@ def _compute_mixes(
     level_size: float,
 ) -> _Mixes:
     """Mix each colour, starting from its nearest entry and a probe of the given length."""
-    count, max_entries = len(nearest), min(len(planes) + 1, _MAX_ENTRIES)
+    count = len(nearest)
+    max_entries = min(len(planes) + 1, _MAX_ENTRIES)
     mixes = _Mixes(
         np.zeros((count, max_entries), np.uint16),
         np.ones((count, max_entries), np.float32),

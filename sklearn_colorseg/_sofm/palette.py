@@ -40,7 +40,8 @@ def train_codebook(
     rng: np.random.Generator,
 ) -> Codebook:
     """Learn a palette. `distinct` lists the colours, and is None if there are features."""
-    fixed, exact_result = config.fixed_colors, None
+    fixed = config.fixed_colors
+    exact_result = None
     if len(fixed) == config.n_clusters and distinct is not None:
         return build_exact_codebook(space, fixed)
     if distinct is not None and len(distinct) <= config.n_clusters:
@@ -54,10 +55,12 @@ def train_codebook(
                 return exact_result
             config = replace(config, n_clusters=len(colors), init=colors[len(fixed) :])
 
-    planes, weights = space.to_planes(sample.table(space.data_range)), sample.weights[:, 0]
+    planes = space.to_planes(sample.table(space.data_range))
+    weights = sample.weights[:, 0]
     initial_neurons, update_mask = _initialize_neurons(space, planes, weights, config, rng)
     alpha_plane = space.alpha_plane if isinstance(space, AlphaSpace) else None
-    schedule, is_uint8 = config.schedule, space.is_uint8 and alpha_plane is None
+    schedule = config.schedule
+    is_uint8 = space.is_uint8 and alpha_plane is None
     kohonen = KohonenMap(
         planes, weights, initial_neurons, update_mask, schedule, rng, alpha_plane, is_uint8
     )
@@ -70,7 +73,8 @@ def train_codebook(
             partial(compute_visibility, space),
         )
     neurons = kohonen.fine_tune()[: space.n_channels]
-    n_entries, is_fixed = neurons.shape[1], kohonen.is_fixed
+    n_entries = neurons.shape[1]
+    is_fixed = kohonen.is_fixed
     if exact_result is not None and n_entries == len(exact_result.palette):
         return exact_result
 
@@ -79,7 +83,8 @@ def train_codebook(
         palette[is_fixed] = fixed
         centers = neurons if distinct is None else space.from_colors(palette)
     else:
-        palette, centers = np.zeros((n_entries, sample.colors.shape[2]), fixed.dtype), neurons
+        palette = np.zeros((n_entries, sample.colors.shape[2]), fixed.dtype)
+        centers = neurons
     codebook = Codebook(space, palette, centers)
 
     # The rarest colours are the likeliest to be unused, and the stream oversamples them.
@@ -116,7 +121,8 @@ def _initialize_neurons(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the initial neurons, fixed ones first, and the mask of trainable values."""
-    n_fixed, given_colors = len(config.fixed_colors), config.fixed_colors
+    n_fixed = len(config.fixed_colors)
+    given_colors = config.fixed_colors
     if isinstance(config.init, np.ndarray):
         given_colors = np.vstack([given_colors, config.init])[: config.n_clusters]
         n_neurons = len(given_colors)
@@ -141,7 +147,8 @@ def _relocate_unused_entries(codebook: Codebook, sample: Sample, is_fixed: np.nd
     """
     planes = codebook.space.to_planes(sample.table(codebook.space.data_range))
     check_magnitude(planes)
-    palette, centers = codebook.palette.copy(), codebook.centers.copy()
+    palette = codebook.palette.copy()
+    centers = codebook.centers.copy()
     codebook = replace(codebook, palette=palette, centers=centers)
     for n_moves in itertools.count():
         labels, errors = assign(planes, len(sample), codebook.centers)
@@ -197,12 +204,14 @@ def convert_colors(codebook: Codebook, color_codebook: Codebook, sample: Sample)
 def match_greedily(scores: np.ndarray) -> np.ndarray:
     """Pair rows with columns, best score first. An unmatched row gets -1."""
     scores, matches = scores.astype(float), np.full(len(scores), -1)
-    rows, columns = np.arange(scores.shape[0]), np.arange(scores.shape[1])
+    rows = np.arange(scores.shape[0])
+    columns = np.arange(scores.shape[1])
     while len(rows) and len(columns):
         # A pair that is best in both its row and its column precedes every conflicting pair.
         best = scores.argmax(axis=1)
         is_mutual = scores.argmax(axis=0)[best] == np.arange(len(rows))
         matches[rows[is_mutual]] = columns[best[is_mutual]]
-        rows, columns = rows[~is_mutual], np.delete(columns, best[is_mutual])
+        rows = rows[~is_mutual]
+        columns = np.delete(columns, best[is_mutual])
         scores = np.delete(scores[~is_mutual], best[is_mutual], axis=1)
     return matches

@@ -19,7 +19,8 @@ def quality_to_max_error(quality: float, smooth_share: float) -> float:
 
     It is the fourth root of the mean fourth power.
     """
-    loss, banding = 100 - quality, (1 + _BANDING_GAIN**4 * smooth_share**5) ** 0.25
+    loss = 100 - quality
+    banding = (1 + _BANDING_GAIN**4 * smooth_share**5) ** 0.25
     return float((2.2 * loss**0.5 + 40 * (loss / 100) ** 3) / banding)
 
 

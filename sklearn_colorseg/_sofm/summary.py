@@ -53,7 +53,8 @@ class PixelSummarizer:
     def summarize_task(self, task: SamplingTask) -> Summary:
         raster, weights, share, rng, n_jobs, _ = task
         sample_size = self.sample_size or (raster.size if share == 1 else _MAX_POOLED_PIXELS)
-        data_range, distinct_limit = self.input_spec.data_range, self.n_clusters + 1
+        data_range = self.input_spec.data_range
+        distinct_limit = self.n_clusters + 1
         has_alpha = get_alpha(raster) is not None
         alpha_task = task._replace(raster=replace(raster, n_colors=raster.data.shape[2]))
 

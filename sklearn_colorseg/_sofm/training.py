@@ -55,9 +55,13 @@ class KohonenMap:
         self.neurons: np.ndarray = np.ascontiguousarray(initial_neurons, np.float32)
         self._update_mask: np.ndarray = np.ascontiguousarray(update_mask, np.float32)
         self._win_counts: np.ndarray = np.zeros(initial_neurons.shape[1], np.float32)
-        self._planes, self._weights = planes, np.maximum(weights / weights.max(), 1e-200)
-        self._schedule, self._rng, self._alpha_plane = schedule, rng, alpha_plane
-        self._step, self._is_uint8 = 0, is_uint8
+        self._planes = planes
+        self._weights = np.maximum(weights / weights.max(), 1e-200)
+        self._schedule = schedule
+        self._rng = rng
+        self._alpha_plane = alpha_plane
+        self._step = 0
+        self._is_uint8 = is_uint8
         # A fixed learning rate ignores sample weights, so it cannot correct importance sampling.
         self._can_resample = not schedule.learning_rate
 
@@ -73,7 +77,8 @@ class KohonenMap:
         self._draw_stream(
             self._weights, n_steps // 4 if will_resample else max(n_steps // 2, len(self._weights))
         )
-        sizes, max_size = [self.neurons.shape[1]], n_neurons
+        sizes = [self.neurons.shape[1]]
+        max_size = n_neurons
         if sizes[0] < n_neurons < _OVERGROWTH_LIMIT:
             max_size = min(int(_OVERGROWTH_FACTOR * n_neurons), _OVERGROWTH_LIMIT - 1)
         elif sizes[0] < n_neurons < _ALPHA_OVERGROWTH_LIMIT and self._alpha_plane is not None:
@@ -171,7 +176,9 @@ class KohonenMap:
         """Train on the next pixels of the stream. Each round is (size, n_steps, next_size)."""
         if not rounds:
             return
-        (count, *_), (*_, size), n_planes = rounds[0], rounds[-1], len(self.neurons)
+        count, *_ = rounds[0]
+        *_, size = rounds[-1]
+        n_planes = len(self.neurons)
         if self._can_resample and count >= _MIN_IMPORTANCE_NEURONS:
             self._resample_by_error()
         state = np.empty((2 * n_planes + 2, size), np.float32)
@@ -187,7 +194,8 @@ class KohonenMap:
         self._step = train_rounds(*stream, self._schedule, np.array(rounds), neurons, winners)
 
     def _apply_merge(self, merged: MergeResult) -> None:
-        self.neurons, self._update_mask = merged.neurons, merged.update_mask
+        self.neurons = merged.neurons
+        self._update_mask = merged.update_mask
         scale = 0.1 * self._win_counts.sum() / merged.weights.sum()
         self._win_counts = (merged.weights * scale).astype(np.float32)
 
@@ -197,7 +205,8 @@ class KohonenMap:
         if alpha_index is None:
             return
         count = min(self.stream_length, 2048 + 32 * len(self._win_counts))
-        labels, weights = self.find_winners(count), self.stream[-1, :count]
+        labels = self.find_winners(count)
+        weights = self.stream[-1, :count]
         total_weights = np.bincount(labels, weights, len(self._win_counts))
         opaque_weights = np.bincount(
             labels, weights * (self.stream[alpha_index, :count] == 0), len(total_weights)

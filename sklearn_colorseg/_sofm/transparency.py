@@ -57,7 +57,8 @@ def _parse_alpha_table(colors: Any, n_columns: int) -> np.ndarray | None:
 
 def add_required_entries(summary: AlphaSummary, fixed: np.ndarray, n_clusters: int) -> np.ndarray:
     """Add the entries to `fixed` that preserve opaque and fully transparent pixels."""
-    sample, full_scale = summary.sample, get_full_scale(fixed.dtype)
+    sample = summary.sample
+    full_scale = get_full_scale(fixed.dtype)
     opaque_fraction = np.average(sample.colors[..., -1] >= full_scale, weights=sample.weights)
     if opaque_fraction < _MIN_OPAQUE_FRACTION and not (fixed[:, -1] >= full_scale).any():
         fixed = np.vstack([fixed, summary.opaque_color.astype(fixed.dtype)])
@@ -77,14 +78,14 @@ def compute_composited_psnr(
     codebook: Codebook, results: Sequence[Segmentation], weights: Weights
 ) -> float:
     """Return the PSNR of the visible pixels over black and over white."""
-    codebook, error, total_weight = codebook.to_channel_space(), 0.0, 0.0
+    codebook = codebook.to_channel_space()
+    error = 0.0
+    total_weight = 0.0
     space = codebook.space
     for (raster, labels, *_), image_weights in zip(results, weights, strict=True):
         for rows in split_rows(*raster.shape):
-            pixel_range, strip_labels = (
-                slice(rows.start * raster.shape[1], rows.stop * raster.shape[1]),
-                labels[rows].ravel(),
-            )
+            pixel_range = slice(rows.start * raster.shape[1], rows.stop * raster.shape[1])
+            strip_labels = labels[rows].ravel()
             valid_indices = np.flatnonzero(strip_labels >= 0)
             points = space.to_planes(raster.drop_features(), pixel_range.start, pixel_range.stop)[
                 : space.n_channels, valid_indices
@@ -97,10 +98,8 @@ def compute_composited_psnr(
                 if image_weights is None
                 else image_weights[pixel_range][valid_indices]
             )
-            error, total_weight = (
-                error + (squared_errors * weight).sum(),
-                total_weight + weight.sum(),
-            )
+            error = error + (squared_errors * weight).sum()
+            total_weight = total_weight + weight.sum()
     if not total_weight:
         raise ValueError(
             "There is nothing to score: every pixel is masked. Pass an X with valid pixels."

@@ -41,7 +41,8 @@ class CompactHistogram:
             The distinct rows and their totals.
         """
         if weights is not None:
-            colors, weights = colors[weights > 0], weights[weights > 0]
+            colors = colors[weights > 0]
+            weights = weights[weights > 0]
         keys, inverse = np.unique(_make_sort_keys(colors), return_inverse=True)
         row_indices = np.empty(len(keys), np.intp)
         row_indices[inverse] = np.arange(len(colors))
@@ -131,7 +132,8 @@ def compact_histogram(X: Any, sample_weight: Any = None) -> CompactHistogram:
     >>> histogram.colors.tolist(), histogram.counts.tolist()
     ([[0, 0, 5], [9, 0, 0]], [1, 2])
     """
-    pixels, parts = read_pixels(X), []
+    pixels = read_pixels(X)
+    parts = []
     for raster, weights in zip(pixels.rasters, read_weights(sample_weight, pixels), strict=True):
         if raster.dtype.kind == "f":
             raise ValueError(
@@ -148,7 +150,8 @@ def compact_histogram(X: Any, sample_weight: Any = None) -> CompactHistogram:
 
 def _make_sort_keys(colors: np.ndarray) -> np.ndarray:
     """Encode each row of integers as one key that preserves lexicographic order."""
-    size, n_channels = colors.itemsize, colors.shape[1]
+    size = colors.itemsize
+    n_channels = colors.shape[1]
     unsigned = colors.view(f"u{size}")
     if colors.dtype.kind == "i":
         unsigned = unsigned ^ unsigned.dtype.type(1 << (8 * size - 1))

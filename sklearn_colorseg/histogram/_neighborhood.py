@@ -153,7 +153,8 @@ def spatial_distance(probabilities: sparse.csr_array, first: Any, second: Any) -
     0.67
     """
     first, second = np.broadcast_arrays(first, second)
-    rows, columns = first.ravel(), second.ravel()
+    rows = first.ravel()
+    columns = second.ravel()
     max_probability = np.maximum(probabilities[rows, columns], probabilities[columns, rows])
     return np.where((rows >= 0) & (columns >= 0), 1 - max_probability, 1).reshape(first.shape)
 

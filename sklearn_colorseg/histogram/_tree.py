@@ -130,7 +130,8 @@ def peak_tree(colors: np.ndarray, counts: np.ndarray) -> PeakTree:
     >>> tree.populations[tree.kernels(min_peak_share=0.3)].tolist()
     [4.0, 5.0]
     """
-    colors, counts = np.asarray(colors), np.asarray(counts, dtype=np.float64)
+    colors = np.asarray(colors)
+    counts = np.asarray(counts, dtype=np.float64)
     if colors.dtype.kind not in "bui" or colors.ndim != 2 or not colors.size:
         raise ValueError(
             "colors must be a table of integers with at least one row; got "
@@ -170,7 +171,8 @@ def peak_tree(colors: np.ndarray, counts: np.ndarray) -> PeakTree:
         parent_bins,
     )
 
-    parents, peak_of_bin = np.zeros(len(keys) + 1, np.int64), np.empty_like(parent_bins)
+    parents = np.zeros(len(keys) + 1, np.int64)
+    peak_of_bin = np.empty_like(parent_bins)
     levels, populations = np.zeros((2, len(keys) + 1))
     n_peaks = _collect_peaks(
         parent_bins,

@@ -96,7 +96,8 @@ def find_main_colors(
     model.set_params(compute_labels=False, n_jobs=n_jobs)
     for source in images:  # One image's shares are counted, and those of several are sampled.
         (model.fit if len(images) == 1 else model.partial_fit)(read(source))
-    palette, counts = model.palette_, model.counts_
+    palette = model.palette_
+    counts = model.counts_
     if quantizer is None and len(counts):
         palette, counts = _find_class_modes(model, n_colors)
     colors = to_rgb8(palette, model.data_range_)
@@ -123,7 +124,8 @@ def _find_class_modes(
             groups[groups == groups[node_labels[right]]] = groups[node_labels[left]]
     groups = np.unique(groups, return_inverse=True)[1]
     pixels, (weights,) = model._summary.to_weighted_table()
-    colors, labels = pixels.rasters[0].colors, groups[model.predict(pixels)]
+    colors = pixels.rasters[0].colors
+    labels = groups[model.predict(pixels)]
     counts = np.bincount(groups, model.counts_)
     modes = model.palette_[np.unique(groups, return_index=True)[1]]
     paper = to_rgb8(modes, model.data_range_)[counts.argmax()].astype(float)
@@ -155,7 +157,8 @@ def _mask_colors(raster: Raster, colors: np.ndarray, distance: float) -> Raster:
             ParameterName("ignore"), f" needs RGB, not {raster.n_colors} bands. Choose three."
         )
     space = WorkingSpace.from_raw_channels(raster, _BYTE_RANGE, "lab")
-    centers, width = space.from_colors(colors), raster.shape[1]
+    centers = space.from_colors(colors)
+    width = raster.shape[1]
     valid = np.ones(raster.shape, bool) if raster.valid is None else raster.valid.copy()
     for rows in split_rows(*raster.shape):
         planes = space.to_planes(raster, rows.start * width, rows.stop * width)

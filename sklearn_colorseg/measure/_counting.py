@@ -109,7 +109,9 @@ class ImageCounter:
 
     def sum_tiles(self) -> Measurement:
         runs, tables, margin_counts = zip(*map(self._tiles.get, sorted(self._tiles)), strict=True)
-        runs, tables, names = join_runs(runs), np.concatenate(tables), self._zones.names
+        runs = join_runs(runs)
+        tables = np.concatenate(tables)
+        names = self._zones.names
         if self._settings.zones == "objects":
             runs, tables, names = self._number_objects(runs, tables)
         sums = _sum_by_code(runs.codes, tables, len(names))
@@ -178,7 +180,8 @@ class ImageCounter:
         return runs, tables[is_kept[codes]], list(range(1, np.count_nonzero(is_kept) + 1))
 
     def _list_objects(self, runs: Runs | None, zone_names: list[Any]) -> dict[str, list[Any]]:
-        (tile, result), settings = self._whole, self._settings
+        tile, result = self._whole
+        settings = self._settings
         min_area = resolve_min_area(settings.min_size, np.count_nonzero(result.labels >= 0))
         regions = find_objects(result, min_area, settings.split)
         table = tabulate_regions(regions, result, 0, self._area)

@@ -27,7 +27,8 @@ def correct_margins(labels: np.ndarray, is_ignored: np.ndarray, width: int) -> n
         grown[:, :-1] |= source[:, 1:]
         is_near = grown
     rows, columns = np.nonzero(is_near & ~is_outside & (labels >= 0))
-    interior, result = np.pad(np.where(is_near, -1, labels), 1, constant_values=-1), labels.copy()
+    interior = np.pad(np.where(is_near, -1, labels), 1, constant_values=-1)
+    result = labels.copy()
     for _ in range(2 * width):
         neighbors = np.full(len(rows), -1, labels.dtype)
         for down, across in _NEIGHBORS:
@@ -37,5 +38,6 @@ def correct_margins(labels: np.ndarray, is_ignored: np.ndarray, width: int) -> n
         is_assigned = neighbors >= 0
         interior[rows[is_assigned] + 1, columns[is_assigned] + 1] = neighbors[is_assigned]
         result[rows[is_assigned], columns[is_assigned]] = neighbors[is_assigned]
-        rows, columns = rows[~is_assigned], columns[~is_assigned]
+        rows = rows[~is_assigned]
+        columns = columns[~is_assigned]
     return result

@@ -34,11 +34,13 @@ class OverlayCanvas:
     def __init__(self, shape: tuple[int, int], max_side: int | None) -> None:
         self._step = math.ceil(max(shape) / max_side) if max_side else 1
         size = [-(-side // self._step) for side in shape]
-        self._colors, self._labels = np.zeros((*size, 3), np.uint8), np.full(size, -1, np.int32)
+        self._colors = np.zeros((*size, 3), np.uint8)
+        self._labels = np.full(size, -1, np.int32)
         self.zones: np.ndarray | None = None
 
     def add_tile(self, tile: Tile, result: Segmentation) -> None:
-        raster, (source, target) = result.raster, tile.subsample(self._step)
+        raster = result.raster
+        source, target = tile.subsample(self._step)
         self._colors[target] = to_rgb8(
             raster.data[source][..., : raster.n_colors], raster.data_range
         )
@@ -55,7 +57,8 @@ class OverlayCanvas:
 
     def draw(self, tints: list[str | None], zone_names: list[Any]) -> np.ndarray:
         """Tint and outline each class, dim what is not counted, and name each zone."""
-        labels, shown = self._labels, self._colors
+        labels = self._labels
+        shown = self._colors
         painted = paint(
             labels, np.array([ImageColor.getrgb(t or "black") for t in tints], np.uint8)
         )
@@ -66,17 +69,17 @@ class OverlayCanvas:
         if self.zones is None:
             return shown
         shown[_find_edges(self.zones)] = 255
-        image, (rows, columns) = Image.fromarray(shown), np.nonzero(self.zones >= 0)
-        zones, draw = self.zones[rows, columns], ImageDraw.Draw(image)
+        image = Image.fromarray(shown)
+        rows, columns = np.nonzero(self.zones >= 0)
+        zones = self.zones[rows, columns]
+        draw = ImageDraw.Draw(image)
         areas, row_sums, column_sums = (
             np.bincount(zones, values) for values in (None, rows, columns)
         )
         font = ImageFont.load_default(int(np.clip(np.sqrt(areas.max(initial=0)) / 6, 10, 64)))
         for zone in np.flatnonzero(areas):
-            center, text = (
-                (column_sums[zone] / areas[zone], row_sums[zone] / areas[zone]),
-                zone_names[zone],
-            )
+            center = (column_sums[zone] / areas[zone], row_sums[zone] / areas[zone])
+            text = zone_names[zone]
             draw.text(center, str(text), "white", font, "mm", stroke_width=2, stroke_fill="black")
         return np.array(image)
 
@@ -121,9 +124,11 @@ def draw_contact_sheet(measurements: Sequence[Any]) -> Image.Image:
     sheet = Image.new(
         "RGB", (column_count * _CELL_SIDE, -(-len(drawn) // column_count) * pitch), "white"
     )
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(12)
     for index, item in enumerate(drawn):
-        left, top = index % column_count * _CELL_SIDE, index // column_count * pitch
+        left = index % column_count * _CELL_SIDE
+        top = index // column_count * pitch
         image = Image.fromarray(item.overlay)
         image.thumbnail((_CELL_SIDE - 4, max(cell_height - 2, 1)))
         sheet.paste(image, (left + 2, top + 2))

@@ -48,7 +48,8 @@ class Polygons(NamedTuple):
 
     def find_runs(self, tile: Tile) -> Runs:
         """Return the pixels whose centres are inside each polygon, as GDAL rasterizes them."""
-        (x, y), edges = self.vertices.T, np.flatnonzero(self.zones >= 0)
+        x, y = self.vertices.T
+        edges = np.flatnonzero(self.zones >= 0)
         # An edge crosses the rows whose centres are at or below its top, and above its bottom.
         ends = np.ceil(np.sort([y[edges], y[edges + 1]], axis=0) - 0.5)
         rows, edge_indices = expand_ranges(
@@ -60,7 +61,8 @@ class Polygons(NamedTuple):
         )
         columns = np.floor(crossings + 0.5).clip(tile.columns.start, tile.columns.stop)
         # Sorting one key by zone, row and column pairs each entry with its exit.
-        height, width = tile.rows.stop, tile.columns.stop + 1
+        height = tile.rows.stop
+        width = tile.columns.stop + 1
         keys = np.sort(
             (self.zones[edges][edge_indices] * height + rows) * width + columns.astype(np.int64)
         )
@@ -88,7 +90,9 @@ def _parse(fields: Any) -> Polygons:
     )
     if not features:
         raise ValueError("it has no features")
-    names, rings, zones = [], [], []
+    names = []
+    rings = []
+    zones = []
     for index, feature in enumerate(features):
         properties = {key.lower(): v for key, v in (feature.get("properties") or {}).items()}
         labels = properties.get("name"), properties.get("id"), feature.get("id"), index + 1

@@ -43,7 +43,8 @@ def tabulate_cover(
 ) -> dict[str, list[Any]]:
     """Join measurements. `classes` come first, and get columns even if every file failed."""
     classes = list(dict.fromkeys([*classes, *(c for item in measurements for c in item.classes)]))
-    heading_of, taken = {}, set(_FIXED_COLUMNS)
+    heading_of = {}
+    taken = set(_FIXED_COLUMNS)
     for name in classes:
         heading = str(name)
         while any(heading + suffix in taken for suffix in _SUFFIXES):
@@ -55,7 +56,8 @@ def tabulate_cover(
         for index, item in enumerate(measurements)
         for row in _list_rows(item, index, heading_of)
     ]
-    present, headings = {column for row in rows for column in row}, list(heading_of.values())
+    present = {column for row in rows for column in row}
+    headings = list(heading_of.values())
     optional = [*(f"{heading}_area" for heading in headings), "area_unit", "captured"]
     optional += [heading + suffix for heading in headings for suffix in _SUFFIXES[2:]]
     columns = ["file", *["zone"] * has_zones, *headings, "pixels"]

@@ -86,7 +86,8 @@ def align_zones(zones: Any, image: ImageSource, region: Mask | None) -> Zones:
         names = [int(n) if not mask.is_text and n % 1 == 0 else n for n in numbers.tolist()]
         return Zones(names, lambda tile: encode_runs(mask.read(tile.rows, tile.columns), tile))
     if not isinstance(zones, tuple):
-        zones, region = (1, 1), None
+        zones = (1, 1)
+        region = None
     box = _find_bounding_box(region) if region else tuple(map(range, image.shape))
     if zones[0] > len(box[0]) or zones[1] > len(box[1]):
         raise ValueError(

@@ -152,7 +152,8 @@ def _compute_adjusted_rand(table: np.ndarray) -> float:
     def count_pairs(counts: np.ndarray) -> float:
         return float(np.sum(counts * (counts - 1)))
 
-    true_pairs, predicted_pairs = count_pairs(table.sum(axis=1)), count_pairs(table.sum(axis=0))
+    true_pairs = count_pairs(table.sum(axis=1))
+    predicted_pairs = count_pairs(table.sum(axis=0))
     if count_pairs(table) == true_pairs == predicted_pairs:
         return 1.0
     expected_pairs = true_pairs * predicted_pairs / count_pairs(table.sum())

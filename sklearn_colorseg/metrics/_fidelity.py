@@ -129,7 +129,9 @@ def recolor(results: list[Segmentation], pixels: Pixels) -> Pixels:
     """Return `pixels` with each colour replaced by its class's palette colour."""
     recolored = []
     for result in results:
-        raster, labels, palette = result.raster, result.labels, result.convert_palette()
+        raster = result.raster
+        labels = result.labels
+        palette = result.convert_palette()
         if labels.min() < 0 and (is_outlier := (labels.ravel() < 0) & ~raster.is_masked).any():
             # Score outliers as an extra class, because skipping them would inflate the score.
             mean = raster.colors[is_outlier].mean(axis=0, dtype=np.float64)
@@ -201,7 +203,8 @@ def _compute_mean_error(
 
     def compare_strip(task: tuple[Raster, Raster, np.ndarray | None, slice]) -> tuple[float, float]:
         original_raster, result_raster, weights, rows = task
-        start, stop = rows.start * original_raster.shape[1], rows.stop * original_raster.shape[1]
+        start = rows.start * original_raster.shape[1]
+        stop = rows.stop * original_raster.shape[1]
         with np.errstate(invalid="ignore", over="ignore"):
             differences = space.to_planes(original_raster, start, stop)
             differences -= space.to_planes(result_raster, start, stop)
@@ -214,7 +217,8 @@ def _compute_mean_error(
         ]
         if valid_masks:
             is_valid = np.logical_and.reduce(valid_masks)
-            values, weights = values[is_valid], None if weights is None else weights[is_valid]
+            values = values[is_valid]
+            weights = None if weights is None else weights[is_valid]
         if weights is None:
             return values.sum(dtype=np.float64), len(values)
         return (values * weights).sum(), weights.sum()

@@ -48,7 +48,8 @@ def class_table(estimator: Any, X: Any = None) -> dict[str, list[Any]]:
 
 
 def tabulate_classes(result: Segmentation, counts: Any) -> dict[str, list[Any]]:
-    counts, palette = np.asarray(counts), result.palette
+    counts = np.asarray(counts)
+    palette = result.palette
     entries = to_rgba8(result.get_display_palette(), result.has_alpha)
     if result.has_alpha and entries[:, 3].min(initial=255) == 255:
         palette = palette[:, :-1]

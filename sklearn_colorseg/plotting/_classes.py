@@ -73,7 +73,8 @@ class PaletteDisplay(DisplayMixin):
         PaletteDisplay
             This display.
         """
-        ax, labels = get_or_create_axes(ax, figsize=(8, 3)), np.arange(len(self.palette))
+        ax = get_or_create_axes(ax, figsize=(8, 3))
+        labels = np.arange(len(self.palette))
         show_labels = len(labels) <= _MAX_LABELED_BARS
         self.bars_ = ax.bar(
             labels,
@@ -137,7 +138,8 @@ class HistogramDisplay(DisplayMixin):
         HistogramDisplay
             The plotted display.
         """
-        palette, results = create_template(estimator).palette, segment(estimator, X)
+        palette = create_template(estimator).palette
+        results = segment(estimator, X)
         colors = np.concatenate([raster.colors.astype(raster.dtype) for raster, *_ in results])
         labels = np.concatenate([result.labels.ravel() for result in results])
         return cls(colors[labels >= 0], labels[labels >= 0], palette).plot(ax)
@@ -166,12 +168,14 @@ class HistogramDisplay(DisplayMixin):
             ax.set(xlabel="Value", ylabel="Pixels")
         else:
             plotted_colors = self.colors[:, : 3 if ax.name == "3d" else 2].astype(np.float32)
-            low, width = plotted_colors.min(), (np.ptp(plotted_colors) or 1) / _BINS_PER_AXIS
+            low = plotted_colors.min()
+            width = (np.ptp(plotted_colors) or 1) / _BINS_PER_AXIS
             cells = CompactHistogram.from_table(
                 np.column_stack([(plotted_colors - low) // width, self.labels]).astype(np.uint16)
             )
             order = np.argsort(cells.counts)  # Where classes share a cell, the larger is on top.
-            bins, counts = cells.colors[order], cells.counts[order]
+            bins = cells.colors[order]
+            counts = cells.counts[order]
             options = {}
             if ax.name == "3d":
                 options["depthshade"] = False

@@ -81,8 +81,10 @@ class DendrogramDisplay(DisplayMixin):
         DendrogramDisplay
             This display.
         """
-        ax, palette = get_or_create_axes(ax, figsize=(8, 4)), format_hex_colors(self.palette)
-        colors, sizes = [palette[label] for label in self.labels], [1] * len(self.labels)
+        ax = get_or_create_axes(ax, figsize=(8, 4))
+        palette = format_hex_colors(self.palette)
+        colors = [palette[label] for label in self.labels]
+        sizes = [1] * len(self.labels)
         for left, right in self.children:
             colors.append(colors[left] if colors[left] == colors[right] else _ABOVE_CUT_COLOR)
             sizes.append(sizes[left] + sizes[right])
@@ -97,11 +99,13 @@ class DendrogramDisplay(DisplayMixin):
         )["leaves"]
         for lines in ax.collections:
             lines.set_linewidth(3)
-        positions, leaf_colors = 5 + 10 * np.arange(len(nodes)), [colors[node] for node in nodes]
+        positions = 5 + 10 * np.arange(len(nodes))
+        leaf_colors = [colors[node] for node in nodes]
         ax.scatter(
             positions, 0 * positions, 90, leaf_colors, edgecolors="0.2", zorder=3, clip_on=False
         )
-        class_count, top = len(set(self.labels)), 1.1 * self.distances[-1]
+        class_count = len(set(self.labels))
+        top = 1.1 * self.distances[-1]
         cut = np.mean([0, *self.distances, top][-class_count - 1 :][:2])
         ax.axhline(cut, color="C0", linestyle="--")
         ax.set(ylabel="Linkage cost", ylim=(0, top or 1), facecolor="0.93")

@@ -33,7 +33,8 @@ def classify_pixel_outcomes(
     else:
         expected_indices = _pair_by_overlap(overlap, names)
     is_background = np.array([value == background for value in values])
-    expected, predicted = np.arange(len(values))[:, None], expected_indices
+    expected = np.arange(len(values))[:, None]
+    predicted = expected_indices
     outcomes = np.select(
         [
             is_background[expected] & is_background[predicted],

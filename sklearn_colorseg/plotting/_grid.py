@@ -105,9 +105,12 @@ class ParameterGridDisplay(DisplayMixin):
             )
         if scoring is None and y is not None:
             scoring = adjusted_rand_scorer
-        scorer, image = check_scoring(estimator, scoring), read_files(image)
+        scorer = check_scoring(estimator, scoring)
+        image = read_files(image)
         read_one_image(image)
-        labels, palettes, scores = [], [], []
+        labels = []
+        palettes = []
+        scores = []
         for values in product(*param_grid.values()):
             settings = clone(dict(zip(param_grid, values, strict=True)), safe=False)
             model = clone(estimator).set_params(**settings).fit(image, y)
@@ -131,14 +134,16 @@ class ParameterGridDisplay(DisplayMixin):
         ParameterGridDisplay
             This display.
         """
-        (n_rows, n_columns), (height, width) = self.scores.shape, self.labels[0].shape
+        n_rows, n_columns = self.scores.shape
+        height, width = self.labels[0].shape
         side = min(3.6, 13 / n_columns)
         size = side * n_columns + 0.3, (np.clip(side * height / width, 1, 5) + 0.3) * n_rows + 0.3
         axes = get_axes_grid(ax, n_rows, n_columns, figsize=size)
         for cell, labels, palette, score in zip(
             axes.flat, self.labels, self.palettes, self.scores.flat, strict=True
         ):
-            rgb_image, count = paint(labels, to_rgb8(palette)), len(palette)
+            rgb_image = paint(labels, to_rgb8(palette))
+            count = len(palette)
             show_image(cell, rgb_image, labels, f"{score:.3f} with {format_count(count, 'label')}")
             is_best = score == np.nanmax(self.scores)
             cell.title.set(size="medium", weight="bold" if is_best else "normal")

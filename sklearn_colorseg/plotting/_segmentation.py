@@ -161,7 +161,8 @@ class SegmentationDisplay(DisplayMixin):
         SegmentationDisplay
             This display.
         """
-        labels, count = self.labels, len(self.palette)
+        labels = self.labels
+        count = len(self.palette)
         names = None if self.names is None else to_keys(np.asarray(self.names))
         if labels.max() >= count:
             raise ValueError(

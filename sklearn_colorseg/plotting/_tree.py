@@ -97,7 +97,8 @@ class PeakTreeDisplay(DisplayMixin):
         PeakTreeDisplay
             This display.
         """
-        ax, tree = get_or_create_axes(ax, figsize=(8, 4)), self.tree
+        ax = get_or_create_axes(ax, figsize=(8, 4))
+        tree = self.tree
         shares = tree.populations / tree.populations[0]
         min_share = min(_MIN_PLOTTED_SHARE_RATIO * self.min_peak_share, shares[self.kernels].min())
         # Centre each peak horizontally over its plotted descendant leaves.
@@ -107,7 +108,8 @@ class PeakTreeDisplay(DisplayMixin):
 
         def draw_branches(is_selected: np.ndarray, **style: Any) -> None:
             peaks = np.flatnonzero(is_selected)
-            parents, line_breaks = tree.parents[peaks], np.full(len(peaks), np.nan)
+            parents = tree.parents[peaks]
+            line_breaks = np.full(len(peaks), np.nan)
             x_coordinates = np.column_stack([x[parents], x[peaks], x[peaks], line_breaks])
             y_coordinates = np.column_stack(
                 [shares[parents], shares[parents], shares[peaks], line_breaks]
@@ -127,7 +129,8 @@ class PeakTreeDisplay(DisplayMixin):
             ax.set_title(f"{ax.get_title()} in {format_count(len(np.unique(labels)), 'class')}")
             peak_classes = _compute_peak_classes(tree, kernels, labels)
             for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-                is_in_class, color = peak_classes == label, colors[label]
+                is_in_class = peak_classes == label
+                color = colors[label]
                 draw_branches(is_in_class, color="0.2", linewidth=4)  # Outline for light colours.
                 draw_branches(is_in_class, color=color, linewidth=3)
                 if len(colors) <= _MAX_LEGEND_ENTRIES:
@@ -146,7 +149,8 @@ class PeakTreeDisplay(DisplayMixin):
 
 def _compute_peak_classes(tree: PeakTree, kernels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the class shared by each peak's descendant peak kernels, or a negative value."""
-    unvisited, mixed = -1, -2
+    unvisited = -1
+    mixed = -2
     classes = np.full(len(tree.parents), unvisited)
     for peak, label in zip(kernels, labels, strict=True):
         while classes[peak] not in (label, mixed):  # The root is its own parent.
