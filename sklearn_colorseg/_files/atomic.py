@@ -43,11 +43,7 @@ def replace_file(
     target = path if copy_of else Path(os.path.realpath(path))
     is_stream = not copy_of and path.exists() and not (path.is_file() or path.is_dir())
     try:
-        with tempfile.TemporaryDirectory(
-            prefix=".colorseg-",
-            dir=None if is_stream else target.parent,
-            ignore_cleanup_errors=True,
-        ) as directory:
+        with _create_temporary_directory(None if is_stream else target.parent) as directory:
             temporary_path = Path(directory, path.name)
             yield temporary_path
             if not os.path.lexists(temporary_path):
@@ -84,9 +80,22 @@ def find_sidecars(path: str | os.PathLike[str]) -> list[Path]:
     list of pathlib.Path
         Those that exist. They would be stale if the TIFF were replaced without them.
     """
-    is_tiff = Path(path).suffix.lower() in (".tif", ".tiff")
-    sidecars = (Path(os.fspath(path) + suffix) for suffix in _SIDECAR_SUFFIXES)
-    return [sidecar for sidecar in sidecars if is_tiff and os.path.lexists(sidecar)]
+    if not (name := os.fspath(path)).lower().endswith((".tif", ".tiff")):
+        return []
+    return [Path(name + suffix) for suffix in _SIDECAR_SUFFIXES if os.path.lexists(name + suffix)]
+
+
+@contextmanager
+def _create_temporary_directory(parent: Path | None) -> Iterator[str]:
+    """Like ``TemporaryDirectory``, whose recursive removal costs as much as writing an icon."""
+    directory = tempfile.mkdtemp(prefix=".colorseg-", dir=parent)
+    try:
+        yield directory
+    finally:
+        try:
+            os.rmdir(directory)
+        except OSError:
+            shutil.rmtree(directory, ignore_errors=True)
 
 
 def _copy_permissions(source: Path, target: Path) -> None:

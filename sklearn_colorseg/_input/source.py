@@ -112,9 +112,8 @@ class ImageSource:
         n_jobs: int | None = None,
     ) -> Iterator[Result]:
         """Call `function` on each tile and its pixels with their halo. `stage` names the pass."""
-        yield function(
-            make_tile(range(self.shape[0]), range(self.shape[1]), self.shape), self.load(n_jobs)
-        )
+        spans = range(self.shape[0]), range(self.shape[1])
+        yield function(Tile(*spans, *spans), self.load(n_jobs))
 
     def reduce_tiles[Result](
         self,

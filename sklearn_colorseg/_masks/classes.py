@@ -69,7 +69,9 @@ def select_indices(mask: Mask, named_values: NamedValues) -> Mask:
     """Keep a palette's indices only if numbers are named, and those are not its greys."""
     numbers = {value for _, value in named_values if isinstance(value, Real)}
     is_grey = mask.values.shape[1] == 1 and numbers >= set(mask.classes.tolist())
-    return mask if numbers and not is_grey else replace(mask, indices=None)
+    return (
+        mask if mask.indices is None or (numbers and not is_grey) else replace(mask, indices=None)
+    )
 
 
 def _find_similar(mask: Mask, free: np.ndarray, value: Any, is_binary: bool) -> Any:

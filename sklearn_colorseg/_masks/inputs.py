@@ -54,6 +54,8 @@ def read_masks(
 def read_mask_list(sources: Sequence[Any], options: MaskOptions) -> list[Mask]:
     """Read masks that belong together. An estimated value moves to a close one of another mask."""
     masks = map_on_threads(lambda source: read_mask(source, options), sources, None)
+    if all(mask.is_exact for mask in masks):
+        return masks
     known_values: dict[bytes, np.ndarray] = {}
     for index in sorted(range(len(masks)), key=lambda i: (not masks[i].is_exact, masks[i].name)):
         values = masks[index].values.copy()

@@ -60,7 +60,8 @@ class Mask:
 
     @property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.runs.starts, append=self.shape[0] * self.shape[1])
+        starts = self.runs.starts
+        return np.concatenate([starts[1:], [self.shape[0] * self.shape[1]]]) - starts
 
     @property
     def codes(self) -> np.ndarray:
@@ -125,8 +126,9 @@ class Mask:
         """
         if self.is_text:  # Among labels, "black" means the background too.
             return np.isin(self.values[:, 0], [str(value), BACKGROUND * (str(value) == "black")])
-        if np.ndim(value) == 0 and self.indices is not None and value in self.indices.tolist():
-            return self.indices == value
+        numbers = self.classes if self.indices is None else self.indices
+        if np.ndim(value) == 0 and value in numbers.tolist():
+            return np.asarray(numbers == value)
         # A number or a tuple may be as it is stored, in 8-bit levels, or a packed colour.
         tables = [self.colors] if isinstance(value, str) else [self.values, self.colors]
         value = np.asarray(ImageColor.getrgb(value)[:3] if isinstance(value, str) else value, float)

@@ -65,5 +65,7 @@ def find_run_starts(rows: np.ndarray) -> np.ndarray:
     flat = rows.ravel()
     flat = flat.view(f"u{min(flat.itemsize, 8)}") if flat.dtype.kind == "f" else flat  # For NaN.
     width = len(flat) // len(rows)
-    changes = np.flatnonzero(flat[width:] != flat[:-width]) // width + 1
-    return np.append(0, changes[np.diff(changes, prepend=0) > 0])
+    is_changed = np.ones(len(flat), bool)
+    np.not_equal(flat[width:], flat[:-width], out=is_changed[width:])
+    starts = is_changed.nonzero()[0]
+    return starts if width == 1 else (starts // width)[np.diff(starts // width, prepend=-1) > 0]
