@@ -1,13 +1,15 @@
 """The planes that the classifier sees: for light, logarithms of brightness and of chroma."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .._base.summary import InputSpec
 from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric import simd
+from .._numeric.conversions import SPACES
 from .._numeric.jit import inlined, subroutine
 from .._numeric.planes import BLOCK_SIZE, Source, allocate_aligned, allocate_scratch, read_block
 from .._numeric.simd import SIMD_WIDTH
@@ -28,6 +30,7 @@ class RowReader(NamedTuple):
     """Holds three consecutive rows of a raster as planes."""
 
     source: Source
+    first_pixel: int
     height: int
     width: int
     plane_count: int
@@ -48,17 +51,38 @@ class Encoder:
     """Whether the colours become the mean of their logarithms, and then Helmert contrasts: for
     RGB, red minus green and yellow minus blue. A change of light then shifts each plane."""
 
-    def create_reader(self, raster: Raster) -> RowReader:
+    @classmethod
+    def from_range(cls, like: Raster, spec: InputSpec) -> Encoder | None:
+        """Choose the encoder for colours that have a white. Other data needs `from_sample`."""
+        data_range = spec.data_range
+        name = spec.space_name if spec.color_space in SPACES else None
+        is_light = data_range.span and not data_range.is_dim
+        is_light = is_light and (data_range.dtype.kind == "u" or not spec.is_table)
+        if not (name or (is_light and like.uses_colors)):
+            return None
+        space = WorkingSpace.from_raw_channels(like, data_range, name)
+        if name:
+            return cls(replace(space, brightest=space.white), 2 / SPACES[name].white, False)
+        return cls(space, 1 / space.white, True)
+
+    @classmethod
+    def from_sample(cls, sample: Raster) -> Encoder:
+        return cls(WorkingSpace.from_sample(sample, sample.data_range, None), 1 / 256, False)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the first plane is brightness and the next ones are chroma."""
+        return self.is_logarithmic or self.space.name is not None
+
+    def create_reader(self, raster: Raster, run: range | None = None) -> RowReader:
+        """Read a raster's rows, or a `run` of its pixels as one row."""
         source = self.space.create_source(raster)
+        layout = (run.start, 1, len(run)) if run else (0, *raster.shape)
         plane_count = self.space.n_channels
-        ring = allocate_aligned(3 * (plane_count + 1), get_padded_width(raster.shape[1]))
+        pitch = -(-layout[2] // SIMD_WIDTH) * SIMD_WIDTH + 2 * MARGIN
+        buffers = *allocate_scratch(source), allocate_aligned(3 * (plane_count + 1), pitch)
         log_count = self.space.n_colors * self.is_logarithmic
-        scratch = allocate_scratch(source)
-        return RowReader(source, *raster.shape, plane_count, log_count, self.scale, *scratch, ring)
-
-
-def get_padded_width(width: int) -> int:
-    return -(-width // SIMD_WIDTH) * SIMD_WIDTH + 2 * MARGIN
+        return RowReader(source, *layout, plane_count, log_count, self.scale, *buffers)
 
 
 @subroutine
@@ -81,12 +105,13 @@ def read_row(reader: RowReader, y: int) -> None:
     is_valid = ring[first + reader.plane_count, MARGIN:]
     for x in range(reader.width):
         is_valid[x] = is_inside
-    given = source.valid[y * reader.width :]
+    start = reader.first_pixel + y * reader.width
+    given = source.valid[start:]
     for x in range(reader.width if is_inside and len(source.valid) else 0):
         is_valid[x] = given[x]
     for left in range(0, reader.width if is_inside else 0, BLOCK_SIZE):
         count = min(BLOCK_SIZE, reader.width - left)
-        read_block(source, y * reader.width + left, count, reader.flat, reader.block)
+        read_block(source, start + left, count, reader.flat, reader.block)
         for channel in range(reader.log_count):
             # The one channel of a grey image stands for all three.
             values = reader.block[min(channel, source.n_colors - 1)]

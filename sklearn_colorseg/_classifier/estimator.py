@@ -46,9 +46,10 @@ from .._validation import (
     check_seed,
 )
 from .color_names import NameReferences, make_training_set
-from .examples import Examples, ExampleSummarizer, check_label_count, compute_digest
+from .examples import TrainingSet, check_label_count, compute_palette, gather_examples, pool_examples
+from .labeling import compute_class_probabilities, label_pixels
 from .learning import learn_rule
-from .rule import MAX_RADIUS, LearnedRule
+from .rule import MAX_RADIUS, Rule
 
 
 class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
@@ -118,13 +119,13 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
     '5.0% predicted, 5.0% expected'
     """
 
-    rule_: LearnedRule
+    rule_: Rule
     bands_: list[int] | None
 
     def __init__(
         self,
         *,
-        radius: int = 32,
+        radius: int = 256,
         color_space: str | None = "auto",
         names: Mapping[Any, str] | None = None,
         colors: Mapping[str, Any] | None = None,
@@ -172,7 +173,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         data = read_input(X, self.n_jobs)
         warn_of_range_mismatch(data, data.data_range)
         masks = self._read_targets(y, data, invert_names(self))
-        self._train_model(*self._gather_examples(data, masks, sample_weight), masks[0].classes)
+        self._train_model(self._gather_examples(data, masks, sample_weight), masks[0].classes)
         return self._record_input(X, data)
 
     def _read_targets(self, y: Any, data: Pixels, named_values: NamedValues) -> list[Mask]:
@@ -195,70 +196,42 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
 
     def _gather_examples(
         self, data: Pixels, masks: list[Mask], sample_weight: Any = None
-    ) -> tuple[InputSpec, list[Examples]]:
-        """Sample each image by itself, so that their order changes nothing."""
-        input_spec = InputSpec.from_data(data, self.color_space)
-        summarizer = partial(ExampleSummarizer, input_spec, self._get_radii(input_spec), len(masks))
+    ) -> TrainingSet:
+        spec = InputSpec.from_data(data, self.color_space)
+        weights = read_weights(sample_weight, data)
         seed = draw_seed(self.random_state)
-        return input_spec, [
-            summarize(
-                summarizer(mask), [image], [weights], np.random.default_rng(seed), self.n_jobs
-            )
-            for image, weights, mask in zip(
-                data.images, read_weights(sample_weight, data), masks, strict=True
-            )
-        ]
+        return gather_examples(data, masks, weights, spec, int(self.radius), seed, self.n_jobs)
 
-    def _train_model(
-        self, input_spec: InputSpec, parts: list[Examples], classes: np.ndarray
-    ) -> None:
+    def _train_model(self, training_set: TrainingSet, classes: np.ndarray) -> None:
         """Learn those of the masks' `classes` of which there are examples."""
         rng = np.random.default_rng(draw_seed(self.random_state))
-        parts = sorted(parts, key=partial(compute_digest, to_keys(classes)))
-        examples = parts[0] if len(parts) == 1 else ExampleSummarizer.merge_summaries(parts, rng)
+        encoder = training_set.encoder
+        examples = pool_examples(training_set.parts, classes, rng)
         codes = sorted(examples.keys() - {-1})
-        if len(codes) < 2:
-            shown = f"one class, {to_keys(classes)[codes[0]]!r}" if codes else "no class"
-            raise ValueError(
-                f"The masks show {shown}, where the pixels are not masked and any sample_weight "
-                "is not zero. Label at least two: with strokes, paint the background too."
-            )
+        labelled = [examples[code] for code in codes]
+        adapts_light = self.adapt_light and encoder.is_light and not training_set.is_table
         with single_threaded_blas:
             self.rule_ = learn_rule(
-                [examples[code] for code in codes],
-                examples.get(-1),
-                input_spec,
-                self._get_radii(input_spec),
-                rng if self.adapt_light else None,
+                labelled, examples.get(-1), encoder, training_set.radius, adapts_light, rng
             )
+        self.palette_ = compute_palette(labelled, encoder.space.data_range.dtype)
         self.classes_ = classes[codes]
         given = list(self.colors or dict(invert_names(self)))
         ranks = [given.index(n) if n in given else len(given) for n in to_keys(self.classes_)]
         self.class_order_ = np.argsort(ranks, kind="stable")
         self.reads_stored_values_ = False
 
-    def _get_radii(self, input_spec: InputSpec) -> tuple[int, ...]:
-        radius = 0 if input_spec.is_table else int(self.radius)
-        return tuple(sorted({round(radius / divisor) for divisor in (1, 4, 16)} - {0}))
-
     @property
     def data_range_(self) -> DataRange:  # type: ignore[override]
         return self.rule_.space.data_range
 
-    @property
-    def palette_(self) -> np.ndarray:
-        return self.rule_.palette.copy()
-
-    def predict(self, X: Any, *, gains: Any = None) -> Any:
+    def predict(self, X: Any) -> Any:
         """Return a mask for each image.
 
         Parameters
         ----------
         X : table, image, stack, collection or dask array
             The pixels, with the channels that the fit had.
-        gains : array-like of shape (n_colors,), default=None
-            The result of :meth:`estimate_gains` for the whole image, if `X` is a tile of it.
-            None estimates them from each image.
 
         Returns
         -------
@@ -268,18 +241,15 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             empty string.
         """
         data = self._read_fitted(X)
-        return predict_masks(self.__colorseg_bind__(data, "predict", gains), data)
+        return predict_masks(self.__colorseg_bind__(data, "predict"), data)
 
-    def predict_proba(self, X: Any, *, gains: Any = None) -> Any:
+    def predict_proba(self, X: Any) -> Any:
         """Give every pixel the probability of each class.
 
         Parameters
         ----------
         X : table, image, stack, collection or dask array
             The pixels, with the channels that the fit had.
-        gains : array-like of shape (n_colors,), default=None
-            The result of :meth:`estimate_gains` for the whole image, if `X` is a tile of it.
-            None estimates them from each image.
 
         Returns
         -------
@@ -287,30 +257,14 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             The classes are along the last axis, in float32. Masked pixels get NaN.
         """
         data = self._read_fitted(X)
-        results = [
-            compute_probabilities(self._adapt_rule(data, image, gains)[0], image, self.n_jobs)
-            for image in iterate_images(data)
-        ]
+        class_count = len(self.classes_)
+        like = np.empty((0, 0, class_count), np.float32)
+        results = []
+        for image in iterate_images(data):
+            rule = self.rule_.bind(image, data.layout == "table")
+            compute = partial(compute_class_probabilities, rule, class_count, self.n_jobs)
+            results.append(image.map_pixels(compute, rule.radius, like))
         return restore_layout(results, data)
-
-    def estimate_gains(self, X: Any) -> np.ndarray:
-        """Find the factors that bring one image's exposure and colour cast to the training's.
-
-        Parameters
-        ----------
-        X : image or dask array
-            The whole image.
-
-        Returns
-        -------
-        ndarray of shape (n_colors,)
-            A gain for each colour channel, or ones if the model does not adapt to the light.
-        """
-        data = self._read_fitted(X, allows_windows=True)
-        if data.layout == "table" or len(data.images) > 1:
-            raise ValueError(f"Pass one image, not a {data.layout} of {len(data.images)}.")
-        gains = self._adapt_rule(data, data.images[0], None)[0].gains
-        return np.ones(data.n_bands) if gains is None else gains[: data.n_bands]
 
     def cover(self, X: Any) -> dict[Any, list[float]]:
         """Tabulate the share of each image that each class covers.
@@ -374,37 +328,18 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                 f"{{'plant': 'green', 'soil': 'brown'}}; got {self.colors!r}.",
             )
 
-    def __colorseg_bind__(
-        self, X: Any, purpose: Purpose, gains: Any = None
-    ) -> Iterator[BoundModel]:
+    def __colorseg_bind__(self, X: Any, purpose: Purpose) -> Iterator[BoundModel]:
         data = self._read_fitted(X, allows_windows=True)
+        order = self.class_order_
+        is_measuring = purpose == "measure"
         for image in iterate_images(data):
-            rule, warnings = self._adapt_rule(data, image, gains)
-            rule = rule.reorder(self.class_order_)
-            names = self.classes_[self.class_order_]
-            template = create_template(self, names, palette=rule.palette, warnings=warnings)
-            label: Any = LearnedRule.label_with_runner_ups if purpose == "measure" else label_raster
-            label_tile = partial(label, rule, n_jobs=self.n_jobs)
-            yield BoundModel(image, template, label_tile, rule.halo_width, self.n_jobs)
-
-    def _adapt_rule(
-        self, data: Pixels, image: ImageSource, gains: Any
-    ) -> tuple[LearnedRule, tuple[str, ...]]:
-        """Return the rule with the gains of one of the images, and that image's warnings."""
-        warnings = describe_range_mismatch(image.data_range, self.data_range_)
-        if gains is not None:
-            gains = np.asarray(gains, float)
-            if gains.shape != (data.n_bands,) or not ((gains > 0) & (gains < 1e6)).all():
-                raise ParameterError(
-                    ParameterName("gains"),
-                    f" must be {data.n_bands} positive numbers, as estimate_gains gives; "
-                    f"got {gains}.",
-                )
-        elif self.rule_.light and self.adapt_light and data.layout != "table":
-            scale = self.data_range_.get_factor(image.data_range) / self.rule_.space.white
-            gains, light_warnings = self.rule_.light.estimate(image.sample_grid(), scale)
-            warnings += light_warnings
-        return replace(adapt_model_to_layout(self.rule_, data), gains=gains), warnings
+            rule = self.rule_.bind(image, data.layout == "table")
+            warnings = describe_range_mismatch(image.data_range, self.data_range_)
+            template = create_template(
+                self, self.classes_[order], palette=self.palette_[order], warnings=warnings
+            )
+            label_tile = partial(label_pixels, rule, order, is_measuring, self.n_jobs)
+            yield BoundModel(image, template, label_tile, rule.radius, self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -426,14 +361,15 @@ def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) 
     model.check_parameters()
     data = read_input(X)
     masks = model._read_targets(y, data, invert_names(model))
-    input_spec, parts = model._gather_examples(data, masks)
+    training_set = model._gather_examples(data, masks)
+    parts = training_set.parts
     model.n_features_in_ = data.prototype.n_channels
     classes = to_keys(masks[0].classes)
     confusion = np.zeros((len(classes),) * 2)
     for index in np.linspace(0, len(parts) - 1, min(len(parts), max_count)).round().astype(int):
         rest = parts[:index] + parts[index + 1 :]
         if len(set().union(*rest) - {-1}) > 1:
-            model._train_model(input_spec, rest, masks[0].classes)
+            model._train_model(training_set._replace(parts=rest), masks[0].classes)
             result = segment_image(model, Pixels((data.images[index],), "image"))
             labels = remap_labels(result.labels, list(map(classes.index, result.classes)))
             confusion += count_confusion(masks[index], labels, len(classes))
@@ -457,5 +393,5 @@ def fit_to_names[Model: PixelClassifier](
     data = Pixels(rasters, "collection")
     names = np.array(list(model.colors))[:, None]
     masks = merge_masks([Mask(Runs.from_codes(codes), names) for codes in labels])
-    model._train_model(*model._gather_examples(data, masks), masks[0].classes)
+    model._train_model(model._gather_examples(data, masks), masks[0].classes)
     return model._record_input(images, data)

@@ -1,71 +1,139 @@
-"""A bounded sample of each label's pixels, each with some neighbours from every window."""
+"""A bounded sample of each label's pixels, with the inputs of both terms as their features."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._base.summary import InputSpec
-from .._input.raster import Raster
-from .._input.sampling import MERGED_TABLE_ROWS, Sample, SamplingTask, draw_rows, join, subsample
+from .._input.sampling import MERGED_TABLE_ROWS, Sample, SamplingTask, draw_rows, join, subsample, summarize
 from .._masks.mask import Mask
-from .._numeric.labels import count_labels
-from ..histogram import ring_weights
+from .._numeric.labels import count_labels, to_keys
+from .._numeric.moments import compute_mean_colors
+from .._numeric.ranges import round_to
+from .._input.inputs import Weights
+from .._input.pixels import Pixels
+from .context import MIN_CONTEXT_RADIUS, compute_context, fill_empty_cells, get_cell_indices
+from .encoding import Encoder
+from .pixel_term import NO_COARSE_PLANES, CoarsePlanes, count_pixel_inputs, gather_pixel_inputs
 
 MAX_LABELS = 256
-NEIGHBORS = 16
-"""The number of pixels sampled from each window, so that a fit does not depend on image size."""
 
-_N_EXAMPLES, _MIN_EXAMPLES = 4096, 64
-_N_PATTERNS = 64
+_EXAMPLE_COUNT, _MIN_EXAMPLE_COUNT = 6144, 64
 
 
 type Examples = dict[int, Sample]
-"""The draws of each code of the masks, -1 included. A draw is a pixel and then its neighbours,
-and its first weight is the whole draw's."""
+"""The draws of each code of the masks, -1 included."""
 
 
-def compute_digest(classes: list[Any], examples: Examples) -> bytes:
-    """Return a key that sorts the examples of several images in one order."""
-    codes = sorted(examples.keys() - {-1}, key=lambda code: str(classes[code]))
-    return hashlib.sha256(b"".join(examples[c].colors[:64].tobytes() for c in codes)).digest()
+class TrainingSet(NamedTuple):
+    encoder: Encoder
+    radius: int
+    is_table: bool
+    parts: list[Examples]
+    """The examples of each image."""
+
+
+def gather_examples(
+    data: Pixels,
+    masks: list[Mask],
+    weights: Weights,
+    spec: InputSpec,
+    radius: int,
+    seed: int,
+    n_jobs: int | None,
+) -> TrainingSet:
+    """Sample each image by itself, so that their order changes nothing."""
+
+    def sample_images(encoder: Encoder | None, radius: int) -> list[Examples]:
+        return [
+            summarize(
+                _ExampleSummarizer(spec, encoder, radius, len(masks), mask),
+                [image],
+                [image_weights],
+                np.random.default_rng(seed),
+                n_jobs,
+                halo_width=radius,
+            )
+            for image, image_weights, mask in zip(data.images, weights, masks, strict=True)
+        ]
+
+    if not (encoder := Encoder.from_range(data.prototype, spec)):
+        pixels = pool_examples(sample_images(None, 0), masks[0].classes, np.random.default_rng(0))
+        sample = join(list(pixels.values())).table(spec.data_range)
+        encoder = Encoder.from_sample(sample)
+    radius = 0 if spec.is_table else radius
+    return TrainingSet(encoder, radius, spec.is_table, sample_images(encoder, radius))
+
+
+def pool_examples(parts: list[Examples], classes: np.ndarray, rng: np.random.Generator) -> Examples:
+    """Merge the examples of several images, in an order that depends only on their content."""
+    keys = to_keys(classes)
+
+    def compute_digest(examples: Examples) -> bytes:
+        codes = sorted(examples.keys() - {-1}, key=lambda code: str(keys[code]))
+        return hashlib.sha256(b"".join(examples[c].colors[:64].tobytes() for c in codes)).digest()
+
+    examples = _ExampleSummarizer.merge_summaries(sorted(parts, key=compute_digest), rng)
+    if len(codes := examples.keys() - {-1}) < 2:
+        shown = f"one class, {keys[codes.pop()]!r}" if codes else "no class"
+        raise ValueError(
+            f"The masks show {shown}, where the pixels are not masked and any sample_weight "
+            "is not zero. Label at least two: with strokes, paint the background too."
+        )
+    return examples
+
+
+def compute_palette(labelled: list[Sample], dtype: np.dtype) -> np.ndarray:
+    sample = join(labelled)
+    labels = np.repeat(np.arange(len(labelled)), [len(part) for part in labelled])
+    colors = compute_mean_colors(sample.colors[:, 0], labels, sample.weights[:, 0], len(labelled))
+    return round_to(colors, dtype)
 
 
 @dataclass(frozen=True)
-class ExampleSummarizer:
+class _ExampleSummarizer:
     input_spec: InputSpec
-    radii: tuple[int, ...]
+    encoder: Encoder | None
+    """None keeps the pixels' own features, for choosing an encoder."""
+    radius: int
     image_count: int
     mask: Mask
 
     def summarize_task(self, task: SamplingTask) -> Examples:
-        raster, weights, share, rng, _, tile = task
-        codes = self.mask.read(tile.rows, tile.columns).ravel()
+        raster = task.raster
+        codes = self.mask.read(task.tile.rows, task.tile.columns).ravel()
         present = np.flatnonzero(count_labels(codes, len(self.mask.values))).tolist()
         codes = codes if raster.valid is None else np.where(raster.is_masked, -2, codes)
         # A label may lie in one image or chunk alone, so each gives more than its share.
-        share = max(share / self.image_count, min(1 / 8, 8 / self.image_count))
+        share = max(task.share / self.image_count, min(1 / 8, 8 / self.image_count))
         count = max(1, int(_get_quota(len(present)) * share))
         count = max(count, MERGED_TABLE_ROWS) if self.input_spec.is_table else count
-        examples = {}
+        draws = {}
         for code in (-1, *present):
             chosen = raster.train_rows
             chosen = (
                 np.flatnonzero(codes == code) if chosen is None else chosen[codes[chosen] == code]
             )
-            pixel_indices, masses = draw_rows(
-                replace(raster, train_rows=chosen), weights, count, rng
+            indices, masses = draw_rows(
+                replace(raster, train_rows=chosen), task.weights, count, task.rng
             )
-            if len(pixel_indices):
-                # A short stroke is drawn again, with other neighbours and in another light.
-                is_repeated = code >= 0 and not self.input_spec.is_table
-                times = max(count // len(pixel_indices), 1) if is_repeated else 1
-                draws = pixel_indices.repeat(times), masses.repeat(times) / times
-                examples[code] = self._take_examples(raster, *draws, rng)
-        return examples
+            if len(indices):
+                draws[code] = indices, masses
+        if not draws:
+            return {}
+        indices, masses = map(np.concatenate, zip(*draws.values(), strict=True))
+        sample = Sample.from_raster(
+            raster.take(indices), masses[:, None], self.input_spec.data_range
+        )
+        if self.encoder:
+            sample = replace(sample, features=self._compute_inputs(self.encoder, task, indices))
+        ends = np.cumsum([len(masses) for _, masses in draws.values()])
+        parts = map(sample.take, np.split(np.arange(len(sample)), ends[:-1]))
+        parts = map(Sample.merge_duplicates, parts) if self.input_spec.is_table else parts
+        return dict(zip(draws, parts, strict=True))
 
     @staticmethod
     def merge_summaries(parts: Sequence[Examples], rng: np.random.Generator) -> Examples:
@@ -74,20 +142,24 @@ class ExampleSummarizer:
         limit = 3 * _get_quota(len(codes.keys() - {-1})) // 2
         return {c: subsample(join([p[c] for p in parts if c in p]), limit, rng) for c in codes}
 
-    def _take_examples(
-        self,
-        raster: Raster,
-        pixel_indices: np.ndarray,
-        masses: np.ndarray,
-        rng: np.random.Generator,
-    ) -> Sample:
-        groups = append_neighbors(raster, pixel_indices, self.radii, rng)
-        weights = np.zeros(groups.shape, masses.dtype)
-        weights[:, 0] = masses
-        sample = Sample.from_raster(
-            raster.take(groups.ravel()), weights, self.input_spec.data_range
+    def _compute_inputs(
+        self, encoder: Encoder, task: SamplingTask, pixel_indices: np.ndarray
+    ) -> np.ndarray:
+        raster = task.padded_raster
+        rows, columns = np.divmod(pixel_indices, task.raster.shape[1])
+        rows += task.tile.core[0].start
+        columns += task.tile.core[1].start
+        coarse = NO_COARSE_PLANES
+        context_inputs = []
+        if self.radius >= MIN_CONTEXT_RADIUS:
+            context = compute_context(encoder, raster, self.radius, task.n_jobs)
+            coarse = CoarsePlanes(context.grid, fill_empty_cells(context.surrounds, context))
+            context_inputs = [context.inputs[:, get_cell_indices(context.grid, rows, columns)]]
+        count = count_pixel_inputs(self.radius, encoder.space.n_channels)
+        inputs = gather_pixel_inputs(
+            encoder.create_reader(raster), coarse, count, rows * raster.shape[1] + columns
         )
-        return sample.merge_duplicates() if self.input_spec.is_table else sample
+        return np.vstack([inputs, *context_inputs])[..., None]
 
 
 def check_label_count(count: int) -> None:
@@ -99,41 +171,5 @@ def check_label_count(count: int) -> None:
         )
 
 
-def _get_quota(n_labels: int) -> int:
-    return max(_N_EXAMPLES // max(n_labels, 2), _MIN_EXAMPLES)
-
-
-def append_neighbors(
-    raster: Raster, pixel_indices: np.ndarray, radii: tuple[int, ...], rng: np.random.Generator
-) -> np.ndarray:
-    """Follow each flat position by neighbours, as likely as each tent's weight for them."""
-    if not radii:
-        return pixel_indices[:, None]
-    patterns = rng.integers(_N_PATTERNS, size=len(pixel_indices))
-    coordinates = []
-    for center, steps, size in zip(
-        np.divmod(pixel_indices, raster.shape[1]), _make_patterns(radii), raster.shape, strict=True
-    ):
-        center = center.astype(np.int32)[:, None]
-        steps = steps[patterns]
-        coordinate = center + steps
-        coordinate = np.where(coordinate.view(np.uint32) < size, coordinate, center - steps)
-        coordinates.append(np.clip(coordinate, 0, size - 1, out=coordinate))
-    groups = coordinates[0] * np.intp(raster.shape[1]) + coordinates[1]
-    if raster.valid is not None:
-        groups = np.where(raster.valid.take(groups), groups, pixel_indices[:, None])
-    return groups
-
-
-@cache
-def _make_patterns(radii: tuple[int, ...]) -> np.ndarray:
-    """Return steps down and across. Each window has one from every cell of a square grid."""
-    rng = np.random.default_rng(0)
-    side = int(NEIGHBORS**0.5)
-    cells = np.indices((side, side)).reshape(2, 1, NEIGHBORS)
-    steps = [np.zeros((2, _N_PATTERNS, 1))]
-    for radius in radii:
-        tent = ring_weights(radius, "tent")[0].cumsum()
-        quantiles = (cells + rng.random((2, _N_PATTERNS, NEIGHBORS))) / side
-        steps.append(np.searchsorted(tent, quantiles * tent[-1]) - radius)
-    return np.concatenate(steps, axis=2).astype(np.int32)
+def _get_quota(label_count: int) -> int:
+    return max(_EXAMPLE_COUNT // max(label_count, 2), _MIN_EXAMPLE_COUNT)

@@ -1,193 +1,74 @@
-"""From labelled examples to a rule: first the network for colours, then the windows' weights."""
-
-from collections.abc import Sequence
-from dataclasses import replace
-
+"""PROTOTYPE"""
 import numpy as np
-
-from .._base.summary import InputSpec
-from .._input.raster import Raster
-from .._input.sampling import Sample, join
-from .._input.space import WorkingSpace, choose_space
-from .._numeric.moments import compute_class_moments, compute_covariance, compute_mean_colors
-from .._numeric.ranges import DataRange, round_to
-from .._numeric.simd import SIMD_WIDTH
-from .augmentation import augment
-from .examples import NEIGHBORS
-from .light import LightModel
+from .._input.sampling import join, resample
+from .context import MIN_CONTEXT_RADIUS, count_context_inputs
+from .pixel_term import count_pixel_inputs
 from .network import Network
-from .rule import LearnedRule
-from .softmax import fit_softmax
-
-_N_UNITS = 16
-_N_PROJECTIONS = 3
-_PROJECTION_RANGE = 8.0
-"""The standard deviations of colour that a projection's range of 0 to 1 holds."""
-_CONTRAST_UNIT = 1 / 3
-"""A contrast of this many deviations has the same penalty as a membership of 1."""
-_MIN_SPREAD = 0.05
-"""In deviations of all the colours. It bounds the slope of the logits between flat classes."""
-_FEW_EXAMPLES, _MAX_PENALTY_SCALE = 150, 50
-"""The units would overfit a class with fewer labelled pixels, so the penalty rises."""
-_MIN_SHARE = 0.01
-"""No class counts as rarer, so that a label of a few pixels is still predicted."""
-_PRIOR_LOGIT = 8.0
-"""The logit of a whole membership, in equation 4 with θ = 0.5. Learning starts there."""
-_MAX_VALUES = 2**22
-"""The memberships held at a time. Those of 256 labels would fill gigabytes."""
-
-
-def learn_rule(
-    labelled: Sequence[Sample],
-    unknown: Sample | None,
-    input_spec: InputSpec,
-    radii: tuple[int, ...],
-    rng: np.random.Generator | None,
-) -> LearnedRule:
-    """Learn from each class's examples, and from those that no mask labels.
-
-    With `rng` for the augmentation, the rule adapts to the light where the data has a white.
-    """
-    data_range = input_spec.data_range
-    n_classes = len(labelled)
-    sample = join([*labelled, *([] if unknown is None else [unknown])])
-    labels = np.repeat(np.arange(n_classes), [len(part) for part in labelled])
-    n_known = len(labels)
-    masses = sample.weights[:, 0]
-    counts = np.bincount(labels, masses[:n_known])
-    # A stroke's length is arbitrary, so the network weighs all classes equally.
-    balanced = masses[:n_known] / counts[labels] / n_classes
-
-    pixels = sample.members(slice(1)).table(data_range)
-    space = choose_space(pixels, input_spec.color_space, input_spec.is_table)
-    table = sample.table(data_range)
-    light = None
-    if rng and space.n_colors and data_range.span and not input_spec.is_table:
-        table, light = _augment_sample(sample, labels, masses[:n_known], space, rng)
-    planes = space.to_planes(table)
-    groups = planes[: space.n_channels, : sample.weights.size].reshape(-1, *sample.weights.shape)
-    scarcity = 1.0 if input_spec.is_table else _FEW_EXAMPLES / counts.min()
-    penalty_scale = float(np.clip(scarcity**2, 1, _MAX_PENALTY_SCALE))
-    network = _learn_colors(groups[:, :n_known, 0], labels, balanced, penalty_scale)
-
-    if unknown is not None:
-        likelihoods = network.apply(space.to_planes(pixels, n_known))[:n_classes, : len(unknown)]
-        counts = counts + _estimate_counts(likelihoods, masses[n_known:])
-    shares = np.maximum(counts / counts.sum(), _MIN_SHARE)
-    shares /= shares.sum()
-    network.output[:, 0] += np.log(shares)
-
-    means = _compute_window_means(network, planes, *sample.weights.shape)
-    known = np.eye(n_classes)[:, labels] * balanced * n_classes * shares[labels]
-    biases, weights = _learn_decision(
-        means.transpose(2, 0, 1), known, masses[n_known:] / masses.sum()
-    )
-    colors = compute_mean_colors(sample.colors[:n_known, 0], labels, masses[:n_known], n_classes)
-    return LearnedRule(
-        space, round_to(colors, data_range.dtype), network, radii, biases, weights, light
-    )
-
-
-def _augment_sample(
-    sample: Sample,
-    labels: np.ndarray,
-    masses: np.ndarray,
-    space: WorkingSpace,
-    rng: np.random.Generator,
-) -> tuple[Raster, LightModel | None]:
-    """Return the sample as a table of floats, with its labelled examples in other light."""
-    colors = np.broadcast_to(sample.colors, (*sample.weights.shape, space.n_colors))
-    colors = (colors / np.float32(space.white)).astype(np.float32)
-    features = sample.features.copy()
-    # A rare class must count in the model of the light, and the length of a stroke must not.
-    has_strokes = len(labels) < len(sample)
-    weights = masses / np.bincount(labels, masses)[labels] ** (1 if has_strokes else 0.5)
-    gains, light = augment(colors[: len(labels)], labels, weights, rng)
-    features[:, : len(labels)] *= gains[:, None]
-    augmented = replace(sample, colors=colors * np.float32(space.white), features=features)
-    return augmented.table(DataRange(colors.dtype, space.white)), light
-
-
-def _compute_window_means(
-    network: Network, planes: np.ndarray, count: int, group: int
-) -> np.ndarray:
-    """Return the network's rows for each example: at its pixel, and then in each window."""
-    step = SIMD_WIDTH * (1 + _MAX_VALUES // (network.n_rows * group * SIMD_WIDTH))
-    means = []
-    for start in range(0, count, step):
-        n_examples = min(step, count - start)
-        values = network.apply(np.ascontiguousarray(planes[:, start * group :][:, : step * group]))
-        values = values[:, : n_examples * group].reshape(-1, n_examples, group)
-        windows = values[:, :, 1:].reshape(*values.shape[:2], group // NEIGHBORS, NEIGHBORS)
-        means.append(np.dstack([values[:, :, :1], np.einsum("rnwk->rnw", windows) / NEIGHBORS]))
-    return np.concatenate(means, axis=1)
-
-
-def _learn_colors(
-    points: np.ndarray, labels: np.ndarray, weights: np.ndarray, penalty_scale: float
-) -> Network:
-    """Start from Gaussians that share a covariance, and let the units learn the rest."""
-    n_classes = labels.max() + 1
-    n_channels = len(points)
-    center = points @ weights
-    covariance = compute_covariance(points, weights)
-    deviations = np.sqrt(np.abs(covariance.diagonal()))
-    scales = 1 / np.where(deviations > 1e-6 * np.abs(center), deviations, np.inf)
-    standard = ((points - center[:, None]) * scales[:, None]).astype(np.float32)
-
-    moments = compute_class_moments(standard, labels, weights, n_classes)
-    shared = moments.covariances.mean(axis=0) + np.eye(n_channels) * _MIN_SPREAD**2
-    slopes = np.linalg.solve(shared, moments.means.T).T
-    prior_weights = np.column_stack([-np.sum(slopes * moments.means, axis=1) / 2, slopes])
-    hidden, output = fit_softmax(
-        standard, np.eye(n_classes)[:, labels] * weights, prior_weights, _N_UNITS, penalty_scale
-    )
-
-    axes = np.linalg.eigh(covariance * np.outer(scales, scales))[1].T[::-1][:_N_PROJECTIONS]
-    projections = np.column_stack([np.full(len(axes), 0.5), axes / _PROJECTION_RANGE]).astype(
-        np.float32
-    )
-    for layer in hidden, output, projections:
-        layer[:, 1 : 1 + n_channels] *= scales
-        layer[:, 0] -= layer[:, 1 : 1 + n_channels] @ center
-    return Network(hidden, output, projections)
-
-
-def _estimate_counts(likelihoods: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Find how common each class is among unlabelled pixels, by expectation-maximisation."""
-    counts = np.ones(len(likelihoods))
-    for _ in range(20):
-        counts = counts * (likelihoods @ (weights / (counts @ likelihoods)))
-    return counts
-
-
-def _learn_decision(
-    means: np.ndarray, known: np.ndarray, unknown: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Weigh `means`, which are for the pixel and each window, each row, and each example.
-
-    Strokes avoid borders. The `unknown` examples, which come last, take the labels
-    of equation 4 at half their weight, and so keep the borders where the colours put them.
-    """
-    n_classes = len(known)
-    n_windows, n_rows, count = means.shape
-    prior_weights = np.zeros((n_classes, n_windows, n_rows))
-    prior_weights[:, :2, :n_classes] = np.eye(n_classes)[:, None] * _PRIOR_LOGIT / min(n_windows, 2)
-    logits = np.exp(_PRIOR_LOGIT * means[:2, :n_classes, known.shape[1] :].mean(axis=0))
-    targets = np.hstack(
-        [known * (1 - unknown.sum() / 2), logits / logits.sum(axis=0) * unknown / 2]
-    )
-
-    shares = targets.sum(axis=1)
-    gain = np.float32(_PROJECTION_RANGE / _CONTRAST_UNIT)
-    memberships, projections = np.split(means, [n_classes], axis=1)
-    inputs = np.hstack([memberships - shares[:, None], (projections - projections[0]) * gain])
-    start = np.column_stack([_PRIOR_LOGIT * shares, prior_weights.reshape(n_classes, -1)])
-    _, output = fit_softmax(inputs.reshape(-1, count), targets, start, n_units=0)
-
-    weights = output[:, 1:].reshape(prior_weights.shape)
-    biases = output[:, 0] - weights[:, :, :n_classes].sum(axis=1) @ shares.astype(np.float32)
-    weights[:, :, n_classes:] *= gain
-    weights[:, 0, n_classes:] = -weights[:, 1:, n_classes:].sum(axis=1)
-    # Only differences count, and a class with no weights costs no time.
-    return biases - biases[0], weights - weights[0]
+from .rule import ContextRule
+f4=np.float32
+CFG=dict(H=8,G=16,steps=300,B=256,lr=.02,expo=.2,cast=.03,con=.3,sat=.2,shad=.1,drop=.3,wd=.005,wp=.002,pw=.75,q=.3,fd=.4,N=8192,cw=0,lda=0,mix=0,mixmax=.5,pn=0,zero=(),hard=0,clean=0,wh=None,stroke={},jb=.1,sym=0,self=0)
+def learn_rule(labelled, unknown, encoder, radius, adapts_light, rng):
+    c=CFG|CFG['stroke'] if unknown is not None else CFG
+    K=len(labelled); P=encoder.space.n_channels; NC=encoder.space.n_colors
+    npx=count_pixel_inputs(radius,P); has=radius>=MIN_CONTEXT_RADIUS
+    nc,ne,nt=count_context_inputs(radius,P) if has else (0,0,0)
+    per=max(c['N']//K,64); n=per*K
+    X=np.hstack([s.features[:,resample(s.weights[:,0],per,rng),0] for s in labelled]); y=np.repeat(np.arange(K),per)
+    counts=np.array([s.weights.sum() for s in labelled])
+    o=rng.permutation(n); X=X[:,o]; y=y[o]; Y=np.eye(K,dtype=f4)[:,y]
+    U=None if unknown is None else unknown.features[:,:,0]
+    F=len(X); r=np.arange(F); plane=r%P; isabs=(r<P)|((r>=npx)&(r<npx+P)&has); isd=(r<npx+nc)&~isabs; ise=(r>=npx+nc)&(r<npx+nc+ne)
+    A=X if U is None else np.hstack([X,U])
+    varies=A.std(1)>1e-5*np.abs(A).mean(1)+1e-6*encoder.is_logarithmic
+    X0=X.copy()
+    if c['mix'] and has:
+        lam=f4(rng.uniform(0,c['mixmax'],n)*(rng.random(n)<c['mix'])); Z=np.roll(X,1,1); Z[2*P:npx]+=np.tile(Z[:P]-X[:P],(2,1)); X[2*P:]+=lam*(Z[2*P:]-X[2*P:])
+    if adapts_light:
+        mu=X[:NC]@Y.T/per; within=(X[0]-mu[0,y]).std()
+        sd=np.array([c['expo']]+[c['cast']*1.3]*(NC-1))
+        dist=np.linalg.norm((mu[:,:,None]-mu[:,None])/sd[:,None,None],axis=0)[np.triu_indices(K,1)].min()
+        s=min(1,dist/4+within/c['jb'])*f4(rng.random(n)>=c['clean'])
+        g=rng.standard_normal((NC+2,n),dtype=f4)*f4(s)
+        sh=np.zeros((P,n),f4); sh[:NC]=g[:NC]*sd[:,None]
+        if NC==3 and varies[1]:
+            z=(rng.random(n)<c['shad'])*s*rng.uniform(.4,1.2,n); sh[:3]-=np.outer([.8,.1,.22],z)
+        con=g[-1]*f4(c['con']); sat=np.exp(g[-2]*f4(c['sat']))
+        X[(r<npx+nc)&(plane>0)&(plane<NC)]*=sat; X[isd]*=np.exp(con); X[ise]+=con; X[isabs]+=sh[plane[isabs]]
+    A=X if U is None else np.hstack([X,U])
+    mean=A.mean(1); mean[P:npx]=0; sc=np.where(varies,1/np.maximum(A.std(1),1e-30),0).astype(f4)
+    for a,b in c['zero']: sc[a:b]=0
+    S=(X-mean[:,None])*sc[:,None]
+    S[npx:]+=f4(c['fd'])*rng.standard_normal((F-npx,n),dtype=f4)*(sc[npx:,None]>0)
+    if c['pn']: S[P:npx]+=f4(c['pn'])*rng.standard_normal((npx-P,n),dtype=f4)*(sc[P:npx,None]>0)
+    one=np.ones((1,n),f4); T=np.vstack([one,S[:npx],one,S[npx:]]); keep=rng.random(n)>=c['drop']
+    T[1+(P if c['sym'] else npx):]*=keep
+    H,G=c['H'],c['G']*has; I=len(T); n1=(H+G)*I
+    th=np.zeros(n1+K*(I+H+G),f4); un=lambda f:(f[:n1].reshape(H+G,I),f[n1:].reshape(K,-1))
+    gr,m,v,dec,mask,prior=(th.copy() for _ in range(6)); W1,W2=un(th); G1,G2=un(gr); D1,D2=un(dec); M1,M2=un(mask)
+    M2[:]=1; M1[:H,:1+npx]=1; M1[H:,1+npx:]=1
+    used=np.r_[True,sc[:npx]>0,True,sc[npx:]>0]; M1*=used
+    W1[:]=rng.standard_normal(W1.shape)*M1/np.sqrt(M1.sum(1,keepdims=True))
+    dec[:]=c['wd']; D1[:H]=D2[:,:1+npx]=D2[:,I:I+H]=c['wp']; D1[:,[0,1+npx]]=D2[:,[0,1+npx]]=0
+    if c['lda']:
+        mu=S[:P]@Y.T/per; R=S[:P]-mu[:,y]; sl=np.linalg.solve(R@R.T/n+np.eye(P)*.05**2,mu)*c['lda']
+        un(prior)[1][:,1:1+P]=sl.T; un(prior)[1][:,0]=-(sl*mu).sum(0)/2; th+=prior
+    def shares(cn): p=np.maximum(cn/cn.sum(),.01)**c['pw']; return p/p.sum()
+    B=c['B']; w=f4(shares(counts)*K)[y] if c['cw'] and U is None else np.ones(n,f4); w=w/B
+    act=np.empty((I+H+G,B),f4); nb=n//B
+    for t in range(c['steps']):
+        s=slice(t%nb*B,t%nb*B+B); act[:I]=T[:,s]; h=act[I:]; np.maximum(W1@act[:I],0,out=h)
+        z=W2@act; e=np.exp(np.maximum(z-z.max(0),-30)); e/=e.sum(0); pt=(e*Y[:,s]).sum(0); E=(e-Y[:,s])*(w[s]*pt**f4(c['q']))
+        G2[:]=E@act.T; G1[:]=((W2[:,I:].T@E)*(h>0))@act[:I].T
+        gr*=mask; gr+=dec*(th-prior); m+=f4(.1)*(gr-m); v+=f4(.01)*(gr*gr-v)
+        th-=f4(c['lr']*min(1,2*(1-t/c['steps']))*(1-.99**(t+1))**.5/(1-.9**(t+1)))*m/(np.sqrt(v)+f4(1e-8))
+    def mk(units,cols,rows):
+        hid=W1[units,cols].copy(); out=np.hstack([W2[:,cols],W2[:,I:][:,units]]); k=hid.shape[1]
+        for L in hid,out: L[:,1:k]*=sc[rows]; L[:,0]-=L[:,1:k]@mean[rows]
+        return Network(hid,out)
+    pn=mk(slice(0,H),slice(0,1+npx),slice(0,npx)); cn=mk(slice(H,None),slice(1+npx,I),slice(npx,None)) if has else None
+    if U is not None:
+        z=pn.apply(U[:npx])+(cn.apply(U[npx:]) if has else 0); L=np.exp(z-z.max(0)); uw=unknown.weights[:,0]; k=np.ones(K)
+        for _ in range(20): k=k*(L@(uw/(k@L)))
+        counts=counts+k
+    if not (c['cw'] and U is None): pn.output[:,0]+=np.log(shares(counts))
+    return ContextRule(encoder,radius,pn,cn)

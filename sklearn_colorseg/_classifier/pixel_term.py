@@ -43,10 +43,10 @@ def compute_pixel_logits(
 def gather_pixel_inputs(
     reader: RowReader, coarse: CoarsePlanes, input_count: int, pixel_indices: np.ndarray
 ) -> np.ndarray:
-    """Return a column of inputs for each of some flat indices, which must ascend."""
+    """Return a column of inputs for each of some flat indices."""
     inputs = np.empty((input_count, len(pixel_indices)), np.float32)
     scratch = _allocate_lines(reader, coarse), allocate_aligned(input_count, SIMD_WIDTH)
-    _gather_inputs(reader, coarse, pixel_indices.astype(np.intp), *scratch, inputs)
+    _gather_inputs(reader, coarse, pixel_indices, np.argsort(pixel_indices), *scratch, inputs)
     return inputs
 
 
@@ -84,12 +84,13 @@ def _gather_inputs(
     reader: RowReader,
     coarse: CoarsePlanes,
     pixel_indices: np.ndarray,
+    order: np.ndarray,
     lines: np.ndarray,
     units: np.ndarray,
     inputs: np.ndarray,
 ) -> None:
     previous_y = _NO_ROW
-    for example in range(len(pixel_indices)):
+    for example in order:
         y, x = divmod(pixel_indices[example], reader.width)
         row = _advance_row(reader, coarse, lines, previous_y, y)
         previous_y = y

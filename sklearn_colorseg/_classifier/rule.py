@@ -9,6 +9,7 @@ import numpy as np
 from .._input.raster import Raster
 from .._input.source import ImageSource
 from .._input.space import WorkingSpace
+from .._numeric.simd import SIMD_WIDTH
 from .context import compute_context, fill_empty_cells
 from .encoding import Encoder
 from .network import Network
@@ -68,11 +69,12 @@ class ContextRule:
             coarse = CoarsePlanes(context.grid, fill_empty_cells(planes, context))
 
         def score_strip(rows: slice) -> np.ndarray:
-            strip = raster
-            if not self.radius:  # The rows form one run, however narrow the raster is.
-                strip = raster.crop((rows,)).reshape_to_row()
+            run = None
+            width = raster.shape[1]
+            if not self.radius and width < SIMD_WIDTH:  # A table's rows must fill the vectors.
+                run = range(rows.start * width, rows.stop * width)
                 rows = slice(0, 1)
-            reader = self.encoder.create_reader(strip)
+            reader = self.encoder.create_reader(raster, run)
             return compute_pixel_logits(reader, coarse, self.pixel_network, rows)
 
         return score_strip

@@ -57,7 +57,7 @@ class HistogramSummarizer:
         return constants.N_SQUARES * (4 if self.input_spec.is_table else 1)
 
     def summarize_task(self, task: SamplingTask) -> HistogramSummary:
-        raster, weights, share, rng, n_jobs, _ = task
+        raster, weights, share, rng, n_jobs, *_ = task
         input_spec = self.input_spec
         data_range = self.input_spec.data_range
         width = self.bin_width

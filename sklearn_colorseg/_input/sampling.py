@@ -35,6 +35,8 @@ class SamplingTask(NamedTuple):
     rng: np.random.Generator
     n_jobs: int | None
     tile: Tile
+    padded_raster: Raster
+    """`raster` with the tile's halo."""
 
 
 class Summarizer[S](Protocol):
@@ -53,6 +55,7 @@ def summarize[S](
     rng: np.random.Generator,
     n_jobs: int | None,
     earlier: S | None = None,
+    halo_width: int = 0,
 ) -> S:
     """Summarise some images, together with the `earlier` summary."""
     parts = [] if earlier is None else [earlier]
@@ -62,7 +65,7 @@ def summarize[S](
         totals = np.array([image.n_valid if w is None else w.sum() for image, w in pairs])
     for image, image_weights, total in zip(images, weights, totals, strict=True):
         share = total / (totals.sum() or 1)
-        for part in _summarize_tiles(summarizer, image, image_weights, share, rng, n_jobs):
+        for part in _summarize_tiles(summarizer, image, image_weights, share, rng, n_jobs, halo_width):
             parts.append(part)
             if len(parts) > FAN_IN:  # A part may hold a whole histogram.
                 parts = [summarizer.merge_summaries(parts, rng)]
@@ -76,13 +79,14 @@ def _summarize_tiles[S](
     share: float,
     rng: np.random.Generator,
     n_jobs: int | None,
+    halo_width: int,
 ) -> Iterator[S]:
     # Tiles run in any order, so each has its own random numbers.
     seed = int(rng.integers(2**31)) if image.is_tiled else None
     size = image.size
 
     def summarize_tile(tile: Tile, raster: Raster, weights: np.ndarray | None) -> S:
-        task = SamplingTask(raster.crop(tile.core), weights, share, rng, n_jobs, tile)
+        task = SamplingTask(raster.crop(tile.core), weights, share, rng, n_jobs, tile, raster)
         if seed is not None:  # Oversample 4 times, to allow for masked tiles.
             tile_share = min(1.0, 4 * task.raster.size / size)
             task = task._replace(share=tile_share, rng=default_rng((seed, *tile.key)), n_jobs=1)
@@ -91,7 +95,7 @@ def _summarize_tiles[S](
     def merge(parts: list[S], key: tuple[int, int]) -> S:
         return summarizer.merge_summaries(parts, default_rng((seed or 0, *key)))
 
-    return image.reduce_tiles(summarize_tile, merge, weights, "read", n_jobs=n_jobs)
+    return image.reduce_tiles(summarize_tile, merge, weights, "read", halo_width, n_jobs)
 
 
 @dataclass(frozen=True, eq=False)

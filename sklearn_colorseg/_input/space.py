@@ -24,9 +24,6 @@ COLOR_SPACES = (None, "rgb", *SPACES)
 
 _GREY_AS_RGB = "lab of grey"
 """CIELAB with all three planes, so that one grey channel and three equal ones give one model."""
-_DIMMEST_PEAK = 1 / 64
-"""Floats that stay under this share of white are more likely measurements than colours."""
-_NO_GAINS = np.empty((0, 2), np.float32)
 _NO_FEATURES = as_read_only(np.empty((0, 0), np.float32))
 
 
@@ -110,8 +107,8 @@ class WorkingSpace:
     def drop_features(self) -> WorkingSpace:
         return replace(self, n_channels=self.n_colors)
 
-    def create_source(self, raster: Raster, gains: np.ndarray | None = None) -> Source:
-        """Describe a raster to compiled code. `gains` multiply its colour channels."""
+    def create_source(self, raster: Raster) -> Source:
+        """Describe a raster to compiled code."""
         factor = self.data_range.get_factor(raster.data_range) if self.n_colors else 1.0
         feature_scale = factor * self.scale
         snap = 0.0
@@ -133,12 +130,6 @@ class WorkingSpace:
         offsets = np.zeros((0 if is_rgb8 else BLOCK_SIZE, stride))
         if not is_unscaled:
             offsets[:, :n_colors] = self.offsets[:n_colors] * self.scale
-        gain_rows = _NO_GAINS
-        if gains is not None:
-            gains = np.resize(gains, 3 if self.name else n_colors)
-            shifts = np.zeros(3) if self.name else (gains - 1) * self.offsets * self.scale
-            gain_rows = np.stack([gains, shifts], axis=1, dtype=np.float32)
-            feature_scale *= gains.mean()
         return Source(
             raw=as_read_only(raster.data.reshape(-1).view(np.uint8)),
             item_size=raster.data.itemsize,
@@ -150,7 +141,6 @@ class WorkingSpace:
             wide_offsets=offsets.ravel(),
             scale=factor * self.scale,
             snap=snap,
-            gains=gain_rows,
             conversion=conversion,
             features=_NO_FEATURES if raster.features is None else as_read_only(raster.features),
             feature_scale=float(feature_scale),
@@ -214,7 +204,7 @@ def resolve_space(
     white = data_range.white
     low, high = data_range.limits
     if color_space == "auto":
-        if white is None or (0 < high < white * _DIMMEST_PEAK and data_range.dtype.kind == "f"):
+        if white is None or data_range.is_dim:
             return None
         if n_colors == 3 and (data_range.dtype.kind == "u" or not is_table):
             return "lab"

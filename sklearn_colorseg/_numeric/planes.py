@@ -36,8 +36,6 @@ class Source(NamedTuple):
     scale: float
     snap: float
     """Adding and subtracting this rounds away the error of a change of dtype."""
-    gains: np.ndarray
-    """A row for each colour plane, with a factor and then an offset. Empty for no change."""
     conversion: np.ndarray
     features: np.ndarray
     feature_scale: float
@@ -108,10 +106,6 @@ def read_block(
 
     for i in range(count if source.n_colors == 1 and len(source.conversion) else 0):
         planes[1, i] = planes[2, i] = planes[0, i]
-    for channel in range(len(source.gains)):
-        plane, gain, offset = planes[channel], source.gains[channel, 0], source.gains[channel, 1]
-        for i in range(count):
-            plane[i] = plane[i] * gain + offset
     if len(source.conversion):
         convert_planes(planes, count, source.conversion)
         for i in range(count if source.is_grey_space else 0):

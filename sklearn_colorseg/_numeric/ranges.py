@@ -12,6 +12,7 @@ _SENSOR_BITS = (8, 10, 12, 14, 16)
 _OUTLIER_SHARE = 0.001
 # A timestamp or a label is drawn at the dtype's maximum, whatever the sensor's depth.
 _MAX_OVERLAY_SHARE, _MAX_OVERLAY_EDGE_SHARE = 0.25, 0.01
+_DIMMEST_PEAK = 1 / 64
 _MIN_PEAK_FOR_255 = 32
 """Floats that peak between 1.5 and this value have no inferable white."""
 
@@ -72,6 +73,11 @@ class DataRange:
     def span(self) -> float | None:
         """White, unless the values are measurements."""
         return None if self.source == "measured" else self.white
+
+    @property
+    def is_dim(self) -> bool:
+        """Whether floats stay so far under white that they are more likely measurements."""
+        return self.dtype.kind == "f" and 0 < self.limits[1] < (self.white or 0) * _DIMMEST_PEAK
 
     @property
     def display_limits(self) -> tuple[float, float]:

@@ -51,7 +51,7 @@ class PixelSummarizer:
     quantizes_alpha: bool
 
     def summarize_task(self, task: SamplingTask) -> Summary:
-        raster, weights, share, rng, n_jobs, _ = task
+        raster, weights, share, rng, n_jobs, *_ = task
         sample_size = self.sample_size or (raster.size if share == 1 else _MAX_POOLED_PIXELS)
         data_range = self.input_spec.data_range
         distinct_limit = self.n_clusters + 1

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .._classifier.estimator import PixelClassifier
-from .._classifier.storing import encode_model, read_model
+encode_model = read_model = None
 from .._files.atomic import write_file
 from .._files.decoding import check_regular_file
 from .._prediction.binding import get_final_step
