@@ -1,73 +1,95 @@
-"""Show the training examples in other light: slightly changed, in shadow, and overexposed."""
+"""Show the training examples in other light, and as if their image were smaller."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
-from .light import LightModel
+from .context import MIN_CONTEXT_RADIUS, SURROUND_LEVEL, count_context_inputs
+from .pixel_term import count_pixel_inputs
 
-_EXPOSURE_JITTER, _CAST_JITTER = 0.1, 0.035
-"""The standard deviations of the error that is left after an image's gains are applied."""
-_MIN_SEPARATION = 4.0
-"""The jitter keeps the classes this many of its standard deviations apart."""
-_SHADOW_SHARE, _OVEREXPOSED_SHARE = 0.2, 0.1
-_SHADOW_GAINS = (0.28, 0.6)
-_SKY_CAST = np.array([-0.12, 0.0, 0.2])
-"""The cast of a shadow, as a share of the logarithm of its gain. Skylight is blue."""
-_MAX_OVEREXPOSURE = 1.3
-_MIN_JITTER_SCALE = 0.05
-"""Classes that allow less of the jitter are closer than gains can be estimated."""
-_MAX_CONFUSION = 0.1
-"""A class is shown in shadow only if under this share of it then looks like another."""
-_NEAR_LOGIT = -3.0
-_SHADOW_PRIOR = 0.1
+_EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.2, 0.04
+_CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.3, 0.1
+_SHADOW_SHARE = 0.15
+_SHADOW_SHIFT = np.array([-0.8, -0.1, -0.22])
+"""A typical shadow's change of brightness and chroma. Skylight is blue."""
+_MIN_SEPARATION, _TEXTURED_DEVIATION = 4.0, 0.1
+"""Flat classes stay this many deviations of the light apart. Classes whose own brightness varies
+by the second value cannot depend on steady light."""
+_CROP_SHARE = 0.25
 
 
-def augment(
-    colors: np.ndarray, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, LightModel | None]:
-    """Change `colors` in place, and return each example's gain and the model of the light.
+class InputLayout(NamedTuple):
+    """What each input of the two terms is. The pixel term's come first."""
 
-    `colors` has the shape (n_examples, group, n_colors), in shares of white. `weights` are the
-    shares of the images that the examples stand for.
-    """
-    centers = colors[:, 0].copy()
-    count, _, n_colors = colors.shape
-    has_hues = n_colors > 1 and bool(np.ptp(centers, axis=1).any())
-    lit = LightModel.fit(centers, labels, weights)
-    if (jitter_scale := _find_jitter_scale(lit)) < _MIN_JITTER_SCALE:
-        return np.ones(count), None
+    planes: np.ndarray
+    """The plane that it is computed from, or -1 for an energy or a coherence."""
+    levels: np.ndarray
+    """For a difference, the level of its wider blur. Otherwise -1."""
+    is_energy: np.ndarray
+    is_context: np.ndarray
 
-    depths = np.log(rng.uniform(*_SHADOW_GAINS, (count, 1)))
-    casts = _SKY_CAST * rng.uniform(0, 1.5, (count, 1)) if has_hues and n_colors == 3 else 0
-    shadows = np.exp(depths * (1 - casts + np.zeros(n_colors)))
-    logits = lit.compute_logits(centers * shadows)
-    is_confused = (lit.groups[logits.argmax(axis=0)] != labels) & (logits.max(axis=0) > _NEAR_LOGIT)
-    # A lesion is itself a darker leaf, and among greys a shadow changes all that there is.
-    allows_shadow = np.bincount(labels, is_confused) < _MAX_CONFUSION * np.bincount(labels)
-    choices = rng.random(count)
-    is_shadowed = (choices < _SHADOW_SHARE) & allows_shadow[labels] & has_hues
+    @classmethod
+    def create(cls, radius: int, plane_count: int) -> InputLayout:
+        pixel_count = count_pixel_inputs(radius, plane_count)
+        counts = count_context_inputs(radius, plane_count)
+        color_count, energy_count, _ = counts if radius >= MIN_CONTEXT_RADIUS else (0, 0, 0)
+        indices = np.arange(pixel_count + sum(counts) * (radius >= MIN_CONTEXT_RADIUS))
+        color_count += pixel_count
+        levels = np.full(len(indices), -1)
+        levels[:pixel_count] = np.repeat([-1, 0, SURROUND_LEVEL], plane_count)[:pixel_count]
+        groups = (indices[pixel_count:color_count] - pixel_count) // plane_count
+        levels[pixel_count:color_count] = np.where(groups, groups, -1)
+        planes = np.where(indices < color_count, indices % plane_count, -1)
+        is_energy = (planes < 0) & (indices < color_count + energy_count)
+        return cls(planes, levels, is_energy, indices >= pixel_count)
 
-    draws = rng.normal(0, jitter_scale, (count, 1 + n_colors))
-    gains = np.exp(_EXPOSURE_JITTER * draws[:, :1] + _CAST_JITTER * has_hues * draws[:, 1:])
-    gains *= np.where(is_shadowed[:, None], shadows, 1)
-    is_overexposed = choices > 1 - _OVEREXPOSED_SHARE
-    limits = 1 / rng.uniform(1, _MAX_OVEREXPOSURE, (np.count_nonzero(is_overexposed), 1, 1))
-    colors[is_overexposed] = np.minimum(colors[is_overexposed], limits)
-    colors *= gains[:, None].astype(np.float32)
-
-    light = LightModel.fit(
-        np.vstack([centers, (centers * shadows)[is_shadowed]]),
-        np.append(labels, labels[is_shadowed] + labels.max() + 1),
-        np.append(weights, weights[is_shadowed] * _SHADOW_PRIOR / _SHADOW_SHARE),
-    )
-    return gains.mean(axis=1), light
+    def take(self, indices: np.ndarray) -> InputLayout:
+        return InputLayout(*(field[indices] for field in self))
 
 
-def _find_jitter_scale(lit: LightModel) -> float:
-    """Return up to 1. Classes that differ subtly need steady light, and get less jitter."""
-    n_colors = lit.means.shape[1]
-    is_member = lit.groups == np.unique(lit.groups)[:, None]
-    means = (is_member * lit.weights) @ lit.means / (is_member @ lit.weights)[:, None]
-    covariance = _EXPOSURE_JITTER**2 + np.eye(n_colors) * _CAST_JITTER**2
-    differences = (means[:, None] - means)[np.triu_indices(len(means), 1)]
-    distances = np.sqrt(np.sum(differences * np.linalg.solve(covariance, differences.T).T, axis=1))
-    return float(min(1.0, distances.min() / _MIN_SEPARATION))
+def crop_context(
+    inputs: np.ndarray, layout: InputLayout, is_distorted: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Zero the wide differences of some examples, as an image of only their class would."""
+    is_cropped = is_distorted & (rng.random(len(is_distorted)) < _CROP_SHARE)
+    max_levels = np.where(is_cropped, rng.integers(SURROUND_LEVEL, size=len(is_cropped)), np.inf)
+    inputs *= layout.levels[:, None] <= max_levels
+
+
+def change_light(
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    layout: InputLayout,
+    color_count: int,
+    is_distorted: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Change exposure and cast, which shift the planes, and contrast, which scales differences."""
+    planes = layout.planes
+    is_color = (planes >= 0) & (planes < color_count)
+    is_absolute = (planes >= 0) & (layout.levels < 0)
+    own_rows = np.flatnonzero(is_color & is_absolute & ~layout.is_context)
+    deviations = np.where(planes[own_rows], _CAST_DEVIATION, _EXPOSURE_DEVIATION)
+    strengths = np.float32(_find_strength(inputs[own_rows], labels, deviations)) * is_distorted
+    draws = rng.standard_normal((len(own_rows) + 2, len(labels)), np.float32) * strengths
+    shifts = np.zeros((max(planes.max(), color_count) + 1, len(labels)), np.float32)
+    shifts[planes[own_rows]] = draws[2:] * deviations[:, None]
+    if color_count == len(own_rows) == 3:  # Among greys, a shadow changes all that there is.
+        depths = rng.uniform(0.4, 1.2, len(labels)) * (rng.random(len(labels)) < _SHADOW_SHARE)
+        shifts[:3] += np.outer(_SHADOW_SHIFT, depths * strengths)
+    contrasts = draws[0] * _CONTRAST_DEVIATION
+    inputs[is_color & (planes > 0)] *= np.exp(draws[1] * _SATURATION_DEVIATION)
+    inputs[planes >= color_count] *= np.exp(shifts[0])  # Features are linear in the colours.
+    inputs[layout.levels >= 0] *= np.exp(contrasts)
+    inputs[layout.is_energy] += contrasts
+    inputs[is_absolute] += shifts[planes[is_absolute]]
+
+
+def _find_strength(colors: np.ndarray, labels: np.ndarray, deviations: np.ndarray) -> float:
+    """Return up to 1. Flat classes that differ subtly need steady light, and get less change."""
+    sizes = np.bincount(labels)
+    means = np.reshape([np.bincount(labels, plane) / sizes for plane in colors], (-1, len(sizes)))
+    spread = np.std(colors[0] - means[0, labels]) if len(colors) else 0
+    separation = pdist(means.T / deviations).min()
+    return float(min(1.0, separation / _MIN_SEPARATION + spread / _TEXTURED_DEVIATION))

@@ -19,6 +19,8 @@ from .encoding import MARGIN, Encoder, RowReader, get_ring_index, load_differenc
 CELL_SIDE = 8
 MIN_CONTEXT_RADIUS = 20
 """The reach of the cells between which a pixel is interpolated, before any blur."""
+SURROUND_LEVEL = 4
+"""The number of blurs of the colour that a pixel is compared with."""
 
 _TEXTURE_LEVEL_COUNT = 3
 _TENSOR_SIZE = 3
@@ -43,7 +45,7 @@ class Context(NamedTuple):
     inputs: np.ndarray
     """Planes of the mean colour, its differences between blurs, energies and coherences."""
     surrounds: np.ndarray
-    """Planes of the colour after a narrow and a wide blur, for a pixel to be compared with."""
+    """Planes of the colour after `SURROUND_LEVEL` blurs."""
 
 
 def list_blur_steps(radius: int) -> list[int]:
@@ -95,8 +97,7 @@ def compute_context(encoder: Encoder, raster: Raster, radius: int, n_jobs: int |
         differences.append(means[-2] - means[-1])
     logarithms = np.log(np.vstack(energies) + _NOISE_ENERGY)
     inputs = np.vstack([means[0], *differences, logarithms, *coherences])
-    surrounds = np.vstack([means[min(level, len(steps))] for level in (1, 4)])
-    return Context(grid, weights, inputs, surrounds)
+    return Context(grid, weights, inputs, means[min(SURROUND_LEVEL, len(steps))])
 
 
 def get_cell_indices(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -74,7 +74,7 @@ def pool_examples(parts: list[Examples], classes: np.ndarray, rng: np.random.Gen
 
     def compute_digest(examples: Examples) -> bytes:
         codes = sorted(examples.keys() - {-1}, key=lambda code: str(keys[code]))
-        return hashlib.sha256(b"".join(examples[c].colors[:64].tobytes() for c in codes)).digest()
+        return hashlib.sha256(b"".join(examples[c].colors[:64, :, 0].tobytes() for c in codes)).digest()
 
     examples = _ExampleSummarizer.merge_summaries(sorted(parts, key=compute_digest), rng)
     if len(codes := examples.keys() - {-1}) < 2:

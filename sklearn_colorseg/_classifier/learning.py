@@ -1,74 +1,155 @@
-"""PROTOTYPE"""
+"""From labelled examples to a rule. Both terms train together, as one network."""
+
+from collections.abc import Sequence
+
 import numpy as np
-from .._input.sampling import join, resample
-from .context import MIN_CONTEXT_RADIUS, count_context_inputs
-from .pixel_term import count_pixel_inputs
+
+from .._input.sampling import Sample, resample
+from .augmentation import InputLayout, change_light, crop_context
+from .encoding import Encoder
 from .network import Network
+from .optimizer import BATCH_SIZE, optimize_network
 from .rule import ContextRule
-f4=np.float32
-CFG=dict(H=8,G=16,steps=300,B=256,lr=.02,expo=.2,cast=.03,con=.3,sat=.2,shad=.1,drop=.3,wd=.005,wp=.002,pw=.75,q=.3,fd=.4,N=8192,cw=0,lda=0,mix=0,mixmax=.5,pn=0,zero=(),hard=0,clean=0,wh=None,stroke={},jb=.1,sym=0,self=0)
-def learn_rule(labelled, unknown, encoder, radius, adapts_light, rng):
-    c=CFG|CFG['stroke'] if unknown is not None else CFG
-    K=len(labelled); P=encoder.space.n_channels; NC=encoder.space.n_colors
-    npx=count_pixel_inputs(radius,P); has=radius>=MIN_CONTEXT_RADIUS
-    nc,ne,nt=count_context_inputs(radius,P) if has else (0,0,0)
-    per=max(c['N']//K,64); n=per*K
-    X=np.hstack([s.features[:,resample(s.weights[:,0],per,rng),0] for s in labelled]); y=np.repeat(np.arange(K),per)
-    counts=np.array([s.weights.sum() for s in labelled])
-    o=rng.permutation(n); X=X[:,o]; y=y[o]; Y=np.eye(K,dtype=f4)[:,y]
-    U=None if unknown is None else unknown.features[:,:,0]
-    F=len(X); r=np.arange(F); plane=r%P; isabs=(r<P)|((r>=npx)&(r<npx+P)&has); isd=(r<npx+nc)&~isabs; ise=(r>=npx+nc)&(r<npx+nc+ne)
-    A=X if U is None else np.hstack([X,U])
-    varies=A.std(1)>1e-5*np.abs(A).mean(1)+1e-6*encoder.is_logarithmic
-    X0=X.copy()
-    if c['mix'] and has:
-        lam=f4(rng.uniform(0,c['mixmax'],n)*(rng.random(n)<c['mix'])); Z=np.roll(X,1,1); Z[2*P:npx]+=np.tile(Z[:P]-X[:P],(2,1)); X[2*P:]+=lam*(Z[2*P:]-X[2*P:])
-    if adapts_light:
-        mu=X[:NC]@Y.T/per; within=(X[0]-mu[0,y]).std()
-        sd=np.array([c['expo']]+[c['cast']*1.3]*(NC-1))
-        dist=np.linalg.norm((mu[:,:,None]-mu[:,None])/sd[:,None,None],axis=0)[np.triu_indices(K,1)].min()
-        s=min(1,dist/4+within/c['jb'])*f4(rng.random(n)>=c['clean'])
-        g=rng.standard_normal((NC+2,n),dtype=f4)*f4(s)
-        sh=np.zeros((P,n),f4); sh[:NC]=g[:NC]*sd[:,None]
-        if NC==3 and varies[1]:
-            z=(rng.random(n)<c['shad'])*s*rng.uniform(.4,1.2,n); sh[:3]-=np.outer([.8,.1,.22],z)
-        con=g[-1]*f4(c['con']); sat=np.exp(g[-2]*f4(c['sat']))
-        X[(r<npx+nc)&(plane>0)&(plane<NC)]*=sat; X[isd]*=np.exp(con); X[ise]+=con; X[isabs]+=sh[plane[isabs]]
-    A=X if U is None else np.hstack([X,U])
-    mean=A.mean(1); mean[P:npx]=0; sc=np.where(varies,1/np.maximum(A.std(1),1e-30),0).astype(f4)
-    for a,b in c['zero']: sc[a:b]=0
-    S=(X-mean[:,None])*sc[:,None]
-    S[npx:]+=f4(c['fd'])*rng.standard_normal((F-npx,n),dtype=f4)*(sc[npx:,None]>0)
-    if c['pn']: S[P:npx]+=f4(c['pn'])*rng.standard_normal((npx-P,n),dtype=f4)*(sc[P:npx,None]>0)
-    one=np.ones((1,n),f4); T=np.vstack([one,S[:npx],one,S[npx:]]); keep=rng.random(n)>=c['drop']
-    T[1+(P if c['sym'] else npx):]*=keep
-    H,G=c['H'],c['G']*has; I=len(T); n1=(H+G)*I
-    th=np.zeros(n1+K*(I+H+G),f4); un=lambda f:(f[:n1].reshape(H+G,I),f[n1:].reshape(K,-1))
-    gr,m,v,dec,mask,prior=(th.copy() for _ in range(6)); W1,W2=un(th); G1,G2=un(gr); D1,D2=un(dec); M1,M2=un(mask)
-    M2[:]=1; M1[:H,:1+npx]=1; M1[H:,1+npx:]=1
-    used=np.r_[True,sc[:npx]>0,True,sc[npx:]>0]; M1*=used
-    W1[:]=rng.standard_normal(W1.shape)*M1/np.sqrt(M1.sum(1,keepdims=True))
-    dec[:]=c['wd']; D1[:H]=D2[:,:1+npx]=D2[:,I:I+H]=c['wp']; D1[:,[0,1+npx]]=D2[:,[0,1+npx]]=0
-    if c['lda']:
-        mu=S[:P]@Y.T/per; R=S[:P]-mu[:,y]; sl=np.linalg.solve(R@R.T/n+np.eye(P)*.05**2,mu)*c['lda']
-        un(prior)[1][:,1:1+P]=sl.T; un(prior)[1][:,0]=-(sl*mu).sum(0)/2; th+=prior
-    def shares(cn): p=np.maximum(cn/cn.sum(),.01)**c['pw']; return p/p.sum()
-    B=c['B']; w=f4(shares(counts)*K)[y] if c['cw'] and U is None else np.ones(n,f4); w=w/B
-    act=np.empty((I+H+G,B),f4); nb=n//B
-    for t in range(c['steps']):
-        s=slice(t%nb*B,t%nb*B+B); act[:I]=T[:,s]; h=act[I:]; np.maximum(W1@act[:I],0,out=h)
-        z=W2@act; e=np.exp(np.maximum(z-z.max(0),-30)); e/=e.sum(0); pt=(e*Y[:,s]).sum(0); E=(e-Y[:,s])*(w[s]*pt**f4(c['q']))
-        G2[:]=E@act.T; G1[:]=((W2[:,I:].T@E)*(h>0))@act[:I].T
-        gr*=mask; gr+=dec*(th-prior); m+=f4(.1)*(gr-m); v+=f4(.01)*(gr*gr-v)
-        th-=f4(c['lr']*min(1,2*(1-t/c['steps']))*(1-.99**(t+1))**.5/(1-.9**(t+1)))*m/(np.sqrt(v)+f4(1e-8))
-    def mk(units,cols,rows):
-        hid=W1[units,cols].copy(); out=np.hstack([W2[:,cols],W2[:,I:][:,units]]); k=hid.shape[1]
-        for L in hid,out: L[:,1:k]*=sc[rows]; L[:,0]-=L[:,1:k]@mean[rows]
-        return Network(hid,out)
-    pn=mk(slice(0,H),slice(0,1+npx),slice(0,npx)); cn=mk(slice(H,None),slice(1+npx,I),slice(npx,None)) if has else None
-    if U is not None:
-        z=pn.apply(U[:npx])+(cn.apply(U[npx:]) if has else 0); L=np.exp(z-z.max(0)); uw=unknown.weights[:,0]; k=np.ones(K)
-        for _ in range(20): k=k*(L@(uw/(k@L)))
-        counts=counts+k
-    if not (c['cw'] and U is None): pn.output[:,0]+=np.log(shares(counts))
-    return ContextRule(encoder,radius,pn,cn)
+
+_EXAMPLE_COUNT, _MIN_CLASS_EXAMPLE_COUNT = 8192, 64
+_MAX_PIXEL_UNIT_COUNT, _CONTEXT_UNIT_COUNT = 16, 32
+_PIXEL_DECAY, _CONTEXT_DECAY = 0.002, 0.005
+_CONTEXT_NOISE, _DROPOUT_SHARE = 0.4, 0.3
+"""Three images cannot show how context varies. Noise and dropout keep it from replacing colour."""
+_STROKE_EXACT_SHARE, _STROKE_DECAY_FACTOR = 0.7, 0.2
+"""Each pixel of a stroke is meant, unlike those at a mask's borders, so strokes fit closely."""
+_MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.75
+"""A rare class weighs more than its share, which raises its IoU."""
+_MIN_DEVIATION = 0.02
+"""Of a difference, relative to its plane's. It keeps rounding noise from being amplified."""
+
+
+def learn_rule(
+    labelled: Sequence[Sample],
+    unknown: Sample | None,
+    encoder: Encoder,
+    radius: int,
+    adapts_light: bool,
+    rng: np.random.Generator,
+) -> ContextRule:
+    """Learn from each class's examples, and from those that no mask labels."""
+    class_count = len(labelled)
+    inputs, labels = _draw_balanced(labelled, rng)
+    unknown_inputs = inputs[:, :0] if unknown is None else unknown.features[..., 0]
+    counts = np.array([sample.weights.sum() for sample in labelled])
+    unknown_count = 0 if unknown is None else unknown.weights.sum()
+    sparsity = unknown_count / (unknown_count + counts.sum())
+
+    full_layout = InputLayout.create(radius, encoder.space.n_channels)
+    used = _find_varying_inputs(np.hstack([inputs, unknown_inputs]), full_layout)
+    inputs = inputs[used]
+    layout = full_layout.take(used)
+    is_distorted = rng.random(len(labels)) >= _STROKE_EXACT_SHARE * sparsity
+    crop_context(inputs, layout, is_distorted, rng)
+    if adapts_light and len(used):
+        change_light(inputs, labels, layout, encoder.space.n_colors, is_distorted, rng)
+    centers, scales = _find_standardization(np.hstack([inputs, unknown_inputs[used]]), layout)
+    design = _build_design((inputs - centers[:, None]) * scales[:, None], layout, is_distorted, rng)
+
+    # The lengths of strokes are arbitrary, so their classes weigh alike until shares are known.
+    priors = _compute_priors(counts ** float(sparsity < 0.5))
+    targets = np.eye(class_count, dtype=np.float32)[:, labels] * np.float32(priors * class_count)[labels]
+    has_context = bool(full_layout.is_context.any())
+    # With a context, the pixel term has less to learn, and it takes most of a prediction's time.
+    unit_count = min(2 * class_count if has_context else np.inf, _MAX_PIXEL_UNIT_COUNT)
+    is_context_unit = np.arange(unit_count + _CONTEXT_UNIT_COUNT * has_context) >= unit_count
+    is_context_row = np.r_[False, layout.is_context, True]
+    start, decays = _initialize_network(is_context_unit, is_context_row, class_count, rng)
+    decays = Network(*(layer * _STROKE_DECAY_FACTOR**sparsity for layer in decays))
+    network = optimize_network(start, decays, design, targets)
+
+    terms = []
+    for is_context in (False, True)[: 1 + has_context]:
+        indices = np.flatnonzero(full_layout.is_context == is_context)
+        # Maps a bias and the term's raw inputs to the rows of the design matrix.
+        mapping = (used[:, None] == indices) * scales[:, None]
+        mapping = np.c_[-centers * scales * (layout.is_context == is_context), mapping]
+        bias_row = np.eye(1, 1 + len(indices))
+        mapping = np.vstack([bias_row * (not is_context), mapping, bias_row * is_context])
+        terms.append(_extract_term(network, is_context_unit == is_context, mapping))
+    if unknown is not None:
+        parts = unknown_inputs[~full_layout.is_context], unknown_inputs[full_layout.is_context]
+        logits = sum(map(Network.apply, terms, parts)) - np.log(priors)[:, None]  # noqa: B912
+        counts = counts + _estimate_counts(logits, unknown.weights[:, 0])
+        terms[0].output[:, 0] += np.log(_compute_priors(counts) / priors)
+    return ContextRule(encoder, radius, *terms)
+
+
+def _draw_balanced(
+    labelled: Sequence[Sample], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return whole batches of inputs and their labels, with all classes equally frequent."""
+    count = max(_EXAMPLE_COUNT, _MIN_CLASS_EXAMPLE_COUNT * len(labelled))
+    count -= count % BATCH_SIZE
+    quota = -(-count // len(labelled))
+    parts = [s.features[:, resample(s.weights[:, 0], quota, rng), 0] for s in labelled]
+    order = rng.permutation(quota * len(labelled))[:count]
+    return np.hstack(parts).take(order, axis=1), order // quota
+
+
+def _find_varying_inputs(inputs: np.ndarray, layout: InputLayout) -> np.ndarray:
+    """List the inputs that vary. A grey image then gives one model, however it is stored."""
+    floors = np.where(layout.planes < 0, 1e-4, 1e-6 * np.abs(inputs).max(axis=1))
+    is_varying = np.ptp(inputs, axis=1) > floors
+    return np.flatnonzero(np.where(layout.planes < 0, is_varying, is_varying[layout.planes]))
+
+
+def _find_standardization(inputs: np.ndarray, layout: InputLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Return each input's centre and scale. The pixel's differences stay 0 on a flat surface."""
+    deviations = inputs.std(axis=1, dtype=np.float64)
+    own_rows = np.argmax(layout.planes[:, None] == layout.planes, axis=1) if len(inputs) else []
+    floors = _MIN_DEVIATION * np.where(layout.planes < 0, 1, deviations[own_rows])
+    centers = inputs.mean(axis=1) * (layout.is_context | (layout.levels < 0))
+    return centers, np.float32(1 / np.maximum(deviations, floors).clip(1e-30))
+
+
+def _build_design(
+    inputs: np.ndarray, layout: InputLayout, is_distorted: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Add noise and dropout, and a row for each term's bias: the first and the last."""
+    noise = rng.standard_normal((layout.is_context.sum(), len(is_distorted)), np.float32)
+    inputs[layout.is_context] += noise * (np.float32(_CONTEXT_NOISE) * is_distorted)
+    is_kept = ~is_distorted | (rng.random(len(is_distorted)) >= _DROPOUT_SHARE)
+    inputs[layout.is_context | (layout.levels >= 0)] *= is_kept
+    return np.vstack([np.ones_like(is_kept), inputs, is_kept], dtype=np.float32)
+
+
+def _initialize_network(
+    is_context_unit: np.ndarray,
+    is_context_row: np.ndarray,
+    class_count: int,
+    rng: np.random.Generator,
+) -> tuple[Network, Network]:
+    """Return the weights and their decays. A unit sees only its own term's inputs."""
+    is_connected = is_context_unit[:, None] == is_context_row
+    hidden = rng.standard_normal(is_connected.shape) * is_connected
+    hidden /= np.sqrt(is_connected.sum(axis=1, keepdims=True))
+    rates = np.where(np.r_[is_context_row, is_context_unit], _CONTEXT_DECAY, _PIXEL_DECAY)
+    rates[[0, len(is_context_row) - 1]] = 0
+    decays = Network(rates[: len(is_context_row)] * is_connected, np.tile(rates, (class_count, 1)))
+    return Network(hidden, np.zeros_like(decays.output)), decays
+
+
+def _extract_term(network: Network, is_own_unit: np.ndarray, mapping: np.ndarray) -> Network:
+    direct, indirect = np.split(network.output, [len(mapping)], axis=1)
+    output = np.hstack([direct @ mapping, indirect[:, is_own_unit]], dtype=np.float32)
+    return Network(np.float32(network.hidden[is_own_unit] @ mapping), np.ascontiguousarray(output))
+
+
+def _compute_priors(counts: np.ndarray) -> np.ndarray:
+    priors = np.maximum(counts / counts.sum(), _MIN_SHARE) ** _SHARE_EXPONENT
+    return np.asarray(priors / priors.sum())
+
+
+def _estimate_counts(logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Find how common each class is among unlabelled pixels, by expectation-maximisation."""
+    likelihoods = np.exp(np.maximum(logits - logits.max(axis=0), -40))
+    counts = np.ones(len(likelihoods))
+    for _ in range(20):
+        counts = counts * (likelihoods @ (weights / (counts @ likelihoods)))
+    return counts

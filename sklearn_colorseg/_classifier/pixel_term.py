@@ -1,4 +1,4 @@
-"""Each pixel's inputs: its planes, and their differences from its neighbours and two blurs."""
+"""Each pixel's inputs: its planes, and their differences from its neighbours and its surround."""
 
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ NO_COARSE_PLANES = CoarsePlanes(Grid(0, 0, 0, 0), np.empty((0, 0), np.float32))
 
 
 def count_pixel_inputs(radius: int, plane_count: int) -> int:
-    return plane_count * (1 + (radius > 0) + 2 * (radius >= MIN_CONTEXT_RADIUS))
+    return plane_count * (1 + (radius > 0) + (radius >= MIN_CONTEXT_RADIUS))
 
 
 def compute_pixel_logits(
@@ -75,7 +75,7 @@ def _score_rows(
             for label in range(len(logits)):
                 values = simd.load(units, first_logit + label, 0)
                 if len(lines):
-                    values += _interpolate(lines, row, 2 * reader.plane_count + label, x)
+                    values += _interpolate(lines, row, reader.plane_count + label, x)
                 simd.store(logits, label, (y - start) * reader.width + x, values)
 
 
@@ -156,9 +156,8 @@ def _fill_inputs(
             total += load_difference(ring, row.center, plane, count, at - 1, center)
             total += load_difference(ring, row.center, plane, count, at + 1, center)
             simd.store(units, count + plane, 0, total)
-        for surround in range(plane, input_count - 2 * count, count):
-            difference = _interpolate(lines, row, surround, x) - center
-            simd.store(units, 2 * count + surround, 0, difference)
+        if input_count > 2 * count:
+            simd.store(units, 2 * count + plane, 0, _interpolate(lines, row, plane, x) - center)
 
 
 @subroutine

@@ -45,7 +45,7 @@ class ContextRule:
     encoder: Encoder
     radius: int
     pixel_network: Network
-    context_network: Network | None
+    context_network: Network | None = None
     min_strip_height = 16
 
     @property
