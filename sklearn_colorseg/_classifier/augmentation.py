@@ -9,7 +9,7 @@ from .context import MIN_CONTEXT_RADIUS, SURROUND_LEVEL, count_context_inputs
 from .pixel_term import count_pixel_inputs
 
 _EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.2, 0.04
-_CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.3, 0.1
+_CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.2, 0.1
 _SHADOW_SHARE = 0.15
 _SHADOW_SHIFT = np.array([-0.8, -0.1, -0.22])
 """A typical shadow's change of brightness and chroma. Skylight is blue."""

@@ -4,7 +4,7 @@ Cells are aligned with the whole image, and every sum has a fixed order, so a ti
 gives the same values as the whole.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from .._numeric.jit import compiled, subroutine
 from .._numeric.planes import allocate_aligned
 from .._numeric.simd import SIMD_WIDTH
 from .._numeric.threads import map_on_threads, split_rows
-from .encoding import MARGIN, Encoder, RowReader, get_ring_index, load_difference, read_row
+from .encoding import MARGIN, Encoder, RowReader, get_ring_index, read_row
 
 CELL_SIDE = 8
 MIN_CONTEXT_RADIUS = 20
@@ -24,7 +24,7 @@ SURROUND_LEVEL = 4
 
 _TEXTURE_LEVEL_COUNT = 3
 _TENSOR_SIZE = 3
-_NOISE_ENERGY = np.float32(0.003)
+_NOISE_ENERGY = np.float32(0.0015)
 """Under this mean gradient, a surface counts as flat."""
 
 
@@ -77,27 +77,38 @@ def compute_context(encoder: Encoder, raster: Raster, radius: int, n_jobs: int |
         _average_cells(reader, grid, rows.start, rows.stop, sums, cells)
 
     map_on_threads(average_strip, split_rows(row_count, raster.shape[1] * CELL_SIDE), n_jobs)
+    return _blur_to_context(cells, grid, steps, count_context_inputs(radius, plane_count))
+
+
+def _blur_to_context(
+    cells: np.ndarray, grid: Grid, steps: list[int], counts: tuple[int, int, int]
+) -> Context:
+    """Blur the cells again and again. The magnitudes of the first differences join the textures."""
+    inputs = np.empty((sum(counts), cells.shape[1]), np.float32)
+    colors, energies, coherences = np.split(inputs, np.cumsum(counts[:2]))
+    colors = colors.reshape(1 + len(steps), -1, cells.shape[1])
+    means = surrounds = colors[0] = cells[: colors.shape[1]]
+    textures = cells[colors.shape[1] : -1]
     weights = cells[-1]
-    means = [cells[:plane_count]]
-    textures = cells[plane_count:-1]
-    energies = [textures[_TENSOR_SIZE:]]
-    coherences = []
-    differences = []
+    energies[:2] = textures[_TENSOR_SIZE:]
     for level, step in enumerate(steps):
-        if 0 < level < _TEXTURE_LEVEL_COUNT:
-            magnitudes = np.abs(differences[-1])
-            textures = np.vstack([textures, magnitudes[0], magnitudes[1:].sum(axis=0)])
-        if level < _TEXTURE_LEVEL_COUNT:
-            textures = blur_cells(textures, weights, step, pitch)
-            axial, diagonal, total = textures[:_TENSOR_SIZE]
-            total = total + 10 * _NOISE_ENERGY**2
-            coherences.append(np.sqrt((axial / total) ** 2 + (diagonal / total) ** 2))
-            energies.append(textures[_TENSOR_SIZE:])
-        means.append(blur_cells(means[-1], weights, step, pitch))
-        differences.append(means[-2] - means[-1])
-    logarithms = np.log(np.vstack(energies) + _NOISE_ENERGY)
-    inputs = np.vstack([means[0], *differences, logarithms, *coherences])
-    return Context(grid, weights, inputs, means[min(SURROUND_LEVEL, len(steps))])
+        if 0 < level < len(coherences):
+            magnitudes = np.abs(colors[level])
+            textures = np.concatenate([textures, magnitudes[:1], magnitudes[1:].sum(axis=0)[None]])
+        if level < len(coherences):
+            textures = blur_cells(textures, weights, step, grid.pitch)
+            ratios = textures[:2] / (textures[2] + 20 * _NOISE_ENERGY**2)
+            np.sqrt(np.square(ratios).sum(axis=0), out=coherences[level])
+            energies[2 + level * (level + 1) :][: 2 * level + 2] = textures[_TENSOR_SIZE:]
+        blurred = blur_cells(means, weights, step, grid.pitch)
+        np.subtract(means, blurred, out=colors[level + 1])
+        means = blurred
+        surrounds = means if level < SURROUND_LEVEL else surrounds
+    energies += _NOISE_ENERGY
+    # A float's bits are its logarithm, linear between the powers of 2.
+    energies[:] = energies.view(np.int32) - np.float32(1).view(np.int32)
+    energies *= np.float32(np.log(2) / 2**23)
+    return Context(grid, weights, inputs, surrounds)
 
 
 def get_cell_indices(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -161,7 +172,7 @@ def _average_cells(
     for y in range(first_y - 2, stop * CELL_SIDE - grid.top):
         read_row(reader, y + 1)
         if y >= first_y:
-            _add_row(reader, y, sums)
+            _add_row(reader, y, (y + grid.top) % 2 == 0, sums)
         if y >= first_y and (y + 1 + grid.top) % CELL_SIDE == 0:
             first_cell = (y + 1 + grid.top) // CELL_SIDE * grid.pitch + 1
             weights = cells[len(cells) - 1, first_cell:]
@@ -170,7 +181,7 @@ def _average_cells(
                 for cell in range(cell_count):
                     total = np.float32(0)
                     for x in range(CELL_SIDE):
-                        total += columns[cell * CELL_SIDE + x]
+                        total += columns[np.uint64(cell * CELL_SIDE + x)]
                     means[cell] = total * np.float32(1 / CELL_SIDE**2)
                 for cell in range(cell_count if plane < len(cells) - 1 else 0):
                     means[cell] /= max(weights[cell], np.float32(1e-6))
@@ -179,29 +190,39 @@ def _average_cells(
 
 
 @subroutine
-def _add_row(reader: RowReader, y: int, sums: np.ndarray) -> None:
+def _add_row(reader: RowReader, y: int, has_gradients: bool, sums: np.ndarray) -> None:
     """Add the planes, the first one's structure tensor, two gradient magnitudes and validity."""
     ring, count = reader.ring, reader.plane_count
     above, row = get_ring_index(reader, y - 1), get_ring_index(reader, y)
     below = get_ring_index(reader, y + 1)
-    for at in range(MARGIN, MARGIN + reader.width, SIMD_WIDTH):
-        is_valid = simd.load(ring, row + count, at)
-        _add_vector(sums, len(sums) - 1, at, is_valid)
-        for plane in range(count):
-            center = simd.load(ring, row + plane, at)
-            across = load_difference(ring, row, plane, count, at + 1, center)
-            down = load_difference(ring, below, plane, count, at, center)
+    for plane in range(count + 1):
+        target = plane if plane < count else len(sums) - 1
+        for at in range(MARGIN, MARGIN + reader.width, SIMD_WIDTH):
+            _add_vector(sums, target, at, simd.load(ring, row + plane, at))
+    for plane in range(count if has_gradients else 0):
+        for at in range(MARGIN, MARGIN + reader.width, SIMD_WIDTH):
+            across = _subtract_pixels(ring, plane, count, row, at + 1, row, at)
+            down = _subtract_pixels(ring, plane, count, below, at, row, at)
             magnitude = simd.maximum(across, 0 - across) + simd.maximum(down, 0 - down)
-            _add_vector(sums, plane, at, center * is_valid)
-            _add_vector(sums, count + _TENSOR_SIZE + min(plane, 1), at, magnitude * is_valid)
+            _add_vector(sums, count + _TENSOR_SIZE + min(plane, 1), at, magnitude)
             if plane == 0:
-                across = (across - load_difference(ring, row, 0, count, at - 1, center)) * is_valid
-                down = (down - load_difference(ring, above, 0, count, at, center)) * is_valid
+                across -= _subtract_pixels(ring, 0, count, row, at - 1, row, at)
+                down -= _subtract_pixels(ring, 0, count, above, at, row, at)
                 _add_vector(sums, count, at, (across - down) * (across + down))
                 _add_vector(sums, count + 1, at, (across + across) * down)
                 _add_vector(sums, count + 2, at, across * across + down * down)
 
 
 @subroutine
-def _add_vector(sums: np.ndarray, plane: int, at: int, values: object) -> None:
+def _subtract_pixels(
+    ring: np.ndarray, plane: int, plane_count: int, row: int, at: int, other_row: int, other_at: int
+) -> Any:
+    """Return the difference of two vectors of pixels, or 0 where either is masked."""
+    first = simd.load(ring, row + plane, at) * simd.load(ring, other_row + plane_count, other_at)
+    second = simd.load(ring, other_row + plane, other_at) * simd.load(ring, row + plane_count, at)
+    return first - second
+
+
+@subroutine
+def _add_vector(sums: np.ndarray, plane: int, at: int, values: Any) -> None:
     simd.store(sums, plane, at, simd.load(sums, plane, at) + values)

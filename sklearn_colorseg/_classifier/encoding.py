@@ -1,7 +1,7 @@
 """The planes that the classifier sees: for light, logarithms of brightness and of chroma."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,8 @@ LOG_OFFSET = 0.05
 MARGIN = SIMD_WIDTH
 """The masked columns on each side of a row, so that vectors may load past its ends."""
 
-_LOG_SERIES = tuple(
-    np.polynomial.Chebyshev.interpolate(lambda t: (np.log2(1 + t) - t) / (t - t * t), 2, (0, 1))
-    .convert(kind=np.polynomial.Polynomial)
-    .coef.astype(np.float32)
-)
+_LOG_CURVATURE = 0.3466
+"""With this parabola between the powers of 2, a logarithm is right to within 0.006."""
 
 
 class RowReader(NamedTuple):
@@ -39,7 +36,7 @@ class RowReader(NamedTuple):
     flat: np.ndarray
     block: np.ndarray
     ring: np.ndarray
-    """For each of three rows: its planes, and then 1 where it is valid and 0 elsewhere."""
+    """For each of three rows: its planes, and then one of ones. All are 0 at masked pixels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,67 +76,56 @@ class Encoder:
         source = self.space.create_source(raster)
         layout = (run.start, 1, len(run)) if run else (0, *raster.shape)
         plane_count = self.space.n_channels
-        pitch = -(-layout[2] // SIMD_WIDTH) * SIMD_WIDTH + 2 * MARGIN
+        # With an odd number of vectors, the rows do not compete for the same sets of the cache.
+        pitch = (-(-(layout[2] + 2 * MARGIN) // SIMD_WIDTH) | 1) * SIMD_WIDTH
         buffers = *allocate_scratch(source), allocate_aligned(3 * (plane_count + 1), pitch)
         log_count = self.space.n_colors * self.is_logarithmic
         return RowReader(source, *layout, plane_count, log_count, self.scale, *buffers)
 
 
 @subroutine
-def _compute_log(share: np.float32) -> np.float32:
-    """Return log(share + LOG_OFFSET) to within 0.0004, continued linearly below a share of 0."""
-    bits = np.float32(max(share, np.float32(0)) + np.float32(LOG_OFFSET)).view(np.int32)
-    exponent = np.float32(np.int32((bits >> 23) - 127))
-    fraction = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
-    series = (_LOG_SERIES[2] * fraction + _LOG_SERIES[1]) * fraction + _LOG_SERIES[0]
-    power = exponent + fraction + (fraction - fraction * fraction) * series
-    return power * np.float32(np.log(2)) + min(share, np.float32(0)) * np.float32(1 / LOG_OFFSET)
+def _compute_log(shares: Any) -> Any:
+    """Return log(share + LOG_OFFSET), continued linearly below a share of 0."""
+    power = simd.estimate_log2(simd.maximum(shares, 0) + LOG_OFFSET)
+    fraction = power - simd.floor(power)
+    power += (fraction - fraction * fraction) * _LOG_CURVATURE
+    return power * np.log(2) + simd.minimum(shares, 0) * (1 / LOG_OFFSET)
 
 
 @subroutine
 def read_row(reader: RowReader, y: int) -> None:
     """Put row `y` into the ring. A row outside the raster is masked."""
-    source, ring, scale = reader.source, reader.ring, np.float32(reader.scale)
+    source, block, ring, scale = reader.source, reader.block, reader.ring, reader.scale
     first = get_ring_index(reader, y)
-    is_inside = 0 <= y < reader.height
-    is_valid = ring[first + reader.plane_count, MARGIN:]
-    for x in range(reader.width):
-        is_valid[x] = is_inside
+    if not 0 <= y < reader.height:
+        for plane in range(first, first + reader.plane_count + 1):
+            for at in range(0, ring.shape[1], SIMD_WIDTH):
+                simd.store(ring, plane, at, simd.spread(0))
+        return
     start = reader.first_pixel + y * reader.width
-    given = source.valid[start:]
-    for x in range(reader.width if is_inside and len(source.valid) else 0):
-        is_valid[x] = given[x]
-    for left in range(0, reader.width if is_inside else 0, BLOCK_SIZE):
+    flags, given = ring[first + reader.plane_count, MARGIN:], source.valid[start:]
+    for x in range(reader.width):
+        flags[x] = given[x] if len(given) else True
+    for left in range(0, reader.width, BLOCK_SIZE):
         count = min(BLOCK_SIZE, reader.width - left)
-        read_block(source, start + left, count, reader.flat, reader.block)
-        for channel in range(reader.log_count):
+        read_block(source, start + left, count, reader.flat, block)
+        for channel in range(reader.plane_count):
+            is_logarithmic = channel < reader.log_count
             # The one channel of a grey image stands for all three.
-            values = reader.block[min(channel, source.n_colors - 1)]
-            plane = ring[first + channel, MARGIN + left :]
-            for i in range(count):
-                plane[i] = _compute_log(values[i] * scale)
-        for channel in range(1, reader.log_count):
+            row = min(channel, source.n_colors - 1) if is_logarithmic else channel
             weight = np.float32(1 / (channel + 1))
-            for at in range(MARGIN + left, MARGIN + left + count, SIMD_WIDTH):
-                mean = simd.load(ring, first, at)
-                contrast = mean - simd.load(ring, first + channel, at)
-                simd.store(ring, first + channel, at, contrast)
-                simd.store(ring, first, at, mean - contrast * weight)
-        for channel in range(reader.log_count, reader.plane_count):
-            values, plane = reader.block[channel], ring[first + channel, MARGIN + left :]
-            for i in range(count):
-                plane[i] = values[i] * scale
+            for x in range(0, count, SIMD_WIDTH):
+                at = MARGIN + left + x
+                values = simd.load(block, row, x) * np.float32(scale)
+                values = _compute_log(values) if is_logarithmic else values
+                values *= simd.load(ring, first + reader.plane_count, at)
+                if is_logarithmic and channel:
+                    mean = simd.load(ring, first, at)
+                    values = mean - values
+                    simd.store(ring, first, at, mean - values * weight)
+                simd.store(ring, first + channel, at, values)
 
 
 @inlined
 def get_ring_index(reader: RowReader, y: int) -> int:
     return y % 3 * (reader.plane_count + 1)
-
-
-@inlined
-def load_difference(
-    ring: np.ndarray, first: int, plane: int, plane_count: int, at: int, center: object
-) -> object:
-    """Return a neighbour's values minus `center`, or 0 where that neighbour is masked."""
-    difference = simd.load(ring, first + plane, at) - center
-    return difference * simd.load(ring, first + plane_count, at)

@@ -7,7 +7,7 @@ import numpy as np
 from .._input.raster import Raster, flatten_valid_mask
 from .._numeric import simd
 from .._numeric.jit import as_read_only, compiled
-from .._numeric.planes import allocate_aligned, set_masked_labels
+from .._numeric.planes import set_masked_labels
 from .._numeric.simd import SIMD_WIDTH
 from .._numeric.threads import map_on_threads, split_rows
 from .rule import Rule
@@ -29,7 +29,7 @@ def label_pixels(
     def label_strip(rows: slice, logits: np.ndarray) -> None:
         valid = flatten_valid_mask(None if raster.valid is None else raster.valid[rows])
         results = labels[rows].ravel(), runner_ups[rows].ravel()
-        _choose_labels(logits, order, valid, allocate_aligned(2, SIMD_WIDTH), *results)
+        _choose_labels(logits, order, valid, *results)
 
     _map_strips(label_strip, rule, raster, len(order), n_jobs)
     return (labels, runner_ups) if has_runner_ups else labels
@@ -71,10 +71,10 @@ def _choose_labels(
     logits: np.ndarray,
     order: np.ndarray,
     valid: np.ndarray,
-    choices: np.ndarray,
     labels: np.ndarray,
     runner_ups: np.ndarray,
 ) -> None:
+    """Write the labels and any runner-ups. The first two rows of `logits` are overwritten."""
     for at in range(0, len(labels), SIMD_WIDTH):
         best, second = simd.load(logits, order[0], at), simd.spread(-np.inf)
         winner = runner_up = simd.spread(0)
@@ -85,12 +85,10 @@ def _choose_labels(
             second = simd.maximum(second, simd.minimum(best, values))
             winner = simd.where_less(best, values, label, winner)
             best = simd.maximum(best, values)
-        simd.store(choices, 0, 0, winner)
-        simd.store(choices, 1, 0, simd.where_less(best - second, _SURE_MARGIN, runner_up + 1, 0))
-        block_labels = labels[at : at + SIMD_WIDTH]
-        block_runner_ups = runner_ups[at : at + SIMD_WIDTH]
-        for i in range(len(block_labels)):
-            block_labels[i] = np.int32(choices[0, i])
-        for i in range(len(block_runner_ups)):
-            block_runner_ups[i] = np.int32(choices[1, i])
+        simd.store(logits, 0, at, winner)
+        simd.store(logits, 1, at, simd.where_less(best - second, _SURE_MARGIN, runner_up + 1, 0))
+    for i in range(len(labels)):
+        labels[i] = np.int32(logits[0, i])
+    for i in range(len(runner_ups)):
+        runner_ups[i] = np.int32(logits[1, i])
     set_masked_labels(valid, 0, labels)

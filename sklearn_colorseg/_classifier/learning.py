@@ -13,14 +13,14 @@ from .rule import ContextRule
 
 _EXAMPLE_COUNT, _MIN_CLASS_EXAMPLE_COUNT = 8192, 64
 _MAX_PIXEL_UNIT_COUNT, _CONTEXT_UNIT_COUNT = 16, 32
-_PIXEL_DECAY, _CONTEXT_DECAY = 0.002, 0.005
-_CONTEXT_NOISE, _DROPOUT_SHARE = 0.4, 0.3
+_PIXEL_DECAY, _CONTEXT_DECAY = 0.002, 0.015
+_CONTEXT_NOISE, _DROPOUT_SHARE = 0.6, 0.3
 """Three images cannot show how context varies. Noise and dropout keep it from replacing colour."""
-_STROKE_EXACT_SHARE, _STROKE_DECAY_FACTOR = 0.7, 0.2
+_STROKE_EXACT_SHARE, _STROKE_DECAY_FACTOR = 0.7, 0.06
 """Each pixel of a stroke is meant, unlike those at a mask's borders, so strokes fit closely."""
-_MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.75
+_MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.8
 """A rare class weighs more than its share, which raises its IoU."""
-_MIN_DEVIATION = 0.02
+_MIN_DEVIATION = 0.01
 """Of a difference, relative to its plane's. It keeps rounding noise from being amplified."""
 
 

@@ -9,7 +9,7 @@ from .._numeric.jit import compiled, inlined, subroutine
 from .._numeric.planes import allocate_aligned
 from .._numeric.simd import SIMD_WIDTH
 from .context import CELL_SIDE, MIN_CONTEXT_RADIUS, Grid
-from .encoding import MARGIN, RowReader, get_ring_index, load_difference, read_row
+from .encoding import MARGIN, RowReader, get_ring_index, read_row
 from .network import Network, propagate_units
 
 _NO_ROW = -4 * CELL_SIDE
@@ -147,17 +147,22 @@ def _fill_inputs(
     ring: np.ndarray, lines: np.ndarray, row: _Row, x: int, input_count: int, units: np.ndarray
 ) -> None:
     count, at = row.plane_count, MARGIN + x
+    neighbor_count = _add_neighbors(ring, row, count, at)
     for plane in range(count):
         center = simd.load(ring, row.center + plane, at)
         simd.store(units, plane, 0, center)
         if input_count > count:
-            total = load_difference(ring, row.above, plane, count, at, center)
-            total += load_difference(ring, row.below, plane, count, at, center)
-            total += load_difference(ring, row.center, plane, count, at - 1, center)
-            total += load_difference(ring, row.center, plane, count, at + 1, center)
-            simd.store(units, count + plane, 0, total)
+            laplacian = _add_neighbors(ring, row, plane, at) - center * neighbor_count
+            simd.store(units, count + plane, 0, laplacian)
         if input_count > 2 * count:
             simd.store(units, 2 * count + plane, 0, _interpolate(lines, row, plane, x) - center)
+
+
+@subroutine
+def _add_neighbors(ring: np.ndarray, row: _Row, plane: int, at: int) -> Any:
+    vertical = simd.load(ring, row.above + plane, at) + simd.load(ring, row.below + plane, at)
+    center = row.center + plane
+    return vertical + (simd.load(ring, center, at - 1) + simd.load(ring, center, at + 1))
 
 
 @subroutine

@@ -140,6 +140,17 @@ def floor(_: Any, values: Any) -> Any:
     return _SIMD_TYPE(values), _make_elementwise_codegen(emit)
 
 
+@intrinsic
+def estimate_log2(_: Any, values: Any) -> Any:
+    """Return the base-2 logarithm of positive values, linear between the powers of 2."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        bits = builder.sub(builder.bitcast(vector, _INDICES), _INDICES([127 << 23] * SIMD_WIDTH))
+        return builder.fmul(builder.sitofp(bits, _VECTOR), _VECTOR([2.0**-23] * SIMD_WIDTH))
+
+    return _SIMD_TYPE(values), _make_elementwise_codegen(emit)
+
+
 def _define_operator(instruction: str, *operators: Any) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
