@@ -38,6 +38,7 @@ LAYERS = [
     "_classifier",
     "_compose",
     "_regions",
+    "_model_file",
     "model_selection",
     "io",
     "measure",

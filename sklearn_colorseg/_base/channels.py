@@ -44,11 +44,8 @@ class ChannelsMixin:
         data = read_input(X, getattr(self, "n_jobs", None), allows_windows)
         space = self._get_space()
         prototype = data.prototype
-        if (
-            space
-            and data.layout != "table"
-            and _is_grey_as_rgb(space, self.n_features_in_, prototype)
-        ):
+        is_plain_image = data.layout != "table" and prototype.features is None
+        if is_plain_image and self._converts_grey() and _is_grey(self.n_features_in_, prototype):
             return data
         self._check_channels(None, prototype.n_channels, reset=False)
         feature_count = 0 if prototype.features is None else len(prototype.features)
@@ -64,6 +61,11 @@ class ChannelsMixin:
         """Return the working space of the fitted model, if the estimator has one."""
         return None
 
+    def _converts_grey(self) -> bool:
+        """Return whether a grey image can substitute for three equal channels, or the reverse."""
+        space = self._get_space()
+        return bool(space and space.name and space.n_colors == space.n_channels == 3)
+
 
 def warn_of_range_mismatch(data: Pixels, data_range: DataRange) -> None:
     """Warn of each image that shares an unsigned `data_range`, and does not fit it."""
@@ -73,10 +75,8 @@ def warn_of_range_mismatch(data: Pixels, data_range: DataRange) -> None:
                 warnings.warn(f"{image.prototype.metadata.name}: {text}.", stacklevel=1)
 
 
-def _is_grey_as_rgb(space: WorkingSpace, fitted_count: int, image: Raster) -> bool:
-    """Return whether a grey image can substitute for three equal channels, or the reverse."""
-    if not (space.name and space.n_colors == space.n_channels == 3 and image.features is None):
-        return False
+def _is_grey(fitted_count: int, image: Raster) -> bool:
+    """Return whether `image` has one channel or, for a model of one, three equal ones."""
     if (fitted_count, image.n_colors) == (1, 3):
         return not np.ptp(image.sample_evenly(1024).colors, axis=1).any()
     return image.n_colors == 1

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from reprlib import repr as brief
 from typing import Any, Self
@@ -18,8 +17,7 @@ from .._base.summary import InputSpec
 from .._files.image import ImageFile
 from .._input.inputs import expand_paths, is_collection, read_input, read_weights, split_images
 from .._input.pixels import Pixels, iterate_images, restore_layout
-from .._input.sampling import draw_seed, summarize
-from .._input.source import ImageSource
+from .._input.sampling import draw_seed
 from .._input.space import COLOR_SPACES, WorkingSpace
 from .._masks.classes import NamedValues, invert_names, merge_masks
 from .._masks.inputs import read_masks
@@ -35,7 +33,6 @@ from .._prediction.binding import (
     segment_image,
 )
 from .._prediction.outputs import compute_mean_iou, count_confusion, predict_masks, tabulate_shares
-from .._prediction.strips import adapt_model_to_layout, compute_probabilities, label_raster
 from .._validation import (
     ParameterError,
     ParameterName,
@@ -46,30 +43,36 @@ from .._validation import (
     check_seed,
 )
 from .color_names import NameReferences, make_training_set
-from .examples import TrainingSet, check_label_count, compute_palette, gather_examples, pool_examples
+from .diagnostics import Baseline
+from .examples import (
+    TrainingSet,
+    check_label_count,
+    compute_palette,
+    gather_examples,
+    pool_examples,
+)
 from .labeling import compute_class_probabilities, label_pixels
 from .learning import learn_rule
-from .rule import MAX_RADIUS, Rule
+from .rule import MAX_RADIUS, ContextRule, Rule
 
 
 class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
     """Learn to label pixels from a few masks, strokes or colour names.
 
-    A small network gives each colour its memberships. Each class then weighs the pixel's
-    own memberships, their means in three windows, and the pixel's contrast with those
-    windows. That is the clusterer's decision, with classes and weights that are learned.
-    Each image's exposure and colour cast are corrected first.
+    One small network scores each pixel by its colour and its contrast with its surroundings.
+    Another scores its context: colour, contrast and texture at several scales. Their logits
+    add up. Both learn from examples in varied light.
 
     Read more in :doc:`/classifier`.
 
     Parameters
     ----------
-    radius : int, default=32
-        How far away a pixel can change a label, up to 50 pixels. The other windows reach a
-        quarter and a sixteenth as far. 0 goes by colour alone, as do the rows of a table.
+    radius : int, default=256
+        How far away a pixel can change a label, up to 1,024 pixels. Under 20 there is no
+        context but the four nearest pixels. 0 goes by colour alone, as do the rows of a table.
     color_space : {"auto", None, "rgb", "lab", "oklab"}, default="auto"
-        "auto" is CIELAB for an RGB image or a table of unsigned RGB values, and otherwise
-        None. None and "rgb" take the channels as they are.
+        "lab" and "oklab" convert RGB. The others take logarithms of channels that have a
+        white, and any other channels as they are.
     names : dict, default=None
         A name for each of the masks' values. Values that share a name are one class, and
         any other is named by its value. A key may match no value only if all have names.
@@ -78,8 +81,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         ``{"plant": "green", "soil": "brown"}``. :meth:`fit` then needs no masks: it clusters
         about a dozen of the images, and learns from the classes that match the names.
     adapt_light : bool, default=True
-        Whether to correct each image's exposure and colour cast, and to tolerate shadow. Use
-        False for calibrated data. Tables, and bands that have no white, are never corrected.
+        Whether to tolerate changes of exposure, colour cast and shadow that the training images
+        do not show. It has no effect on tables, or on bands that have no white.
     n_jobs : int, default=None
         The number of threads. None is all cores, or a parallel search's share of them.
         It never changes the result.
@@ -92,8 +95,9 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         The masks' values or colours, or their `names`, in sorted order.
     palette_ : ndarray of shape (n_classes, n_colors)
         The mean colour of each class's labelled pixels, in the input's units and dtype.
-    rule_ : object
-        The learned weights. :func:`io.save_model` keeps them, and their form is private.
+    rule_, baseline_ : object
+        The learned weights, and what warnings compare an image with. :func:`io.save_model`
+        keeps them, and their form is private.
     bands_ : list of int or None
         The bands that ``colorseg train --bands`` or an :class:`~io.ImageFile` chose. Files
         that are given by their paths are read with them.
@@ -211,9 +215,11 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         labelled = [examples[code] for code in codes]
         adapts_light = self.adapt_light and encoder.is_light and not training_set.is_table
         with single_threaded_blas:
-            self.rule_ = learn_rule(
+            rule = learn_rule(
                 labelled, examples.get(-1), encoder, training_set.radius, adapts_light, rng
             )
+        self.rule_ = rule
+        self.baseline_ = Baseline.from_examples(rule, training_set.parts, codes)
         self.palette_ = compute_palette(labelled, encoder.space.data_range.dtype)
         self.classes_ = classes[codes]
         given = list(self.colors or dict(invert_names(self)))
@@ -335,8 +341,15 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         for image in iterate_images(data):
             rule = self.rule_.bind(image, data.layout == "table")
             warnings = describe_range_mismatch(image.data_range, self.data_range_)
+            if is_measuring and self.data_range_.span and rule.space.n_colors:
+                white = rule.space.white / self.data_range_.get_factor(image.data_range)
+                warnings += self.baseline_.check_colors(image.sample_grid(), white)
             template = create_template(
-                self, self.classes_[order], palette=self.palette_[order], warnings=warnings
+                self,
+                self.classes_[order],
+                palette=self.palette_[order],
+                warnings=warnings,
+                max_unsure_share=self.baseline_.max_unsure_share,
             )
             label_tile = partial(label_pixels, rule, order, is_measuring, self.n_jobs)
             yield BoundModel(image, template, label_tile, rule.radius, self.n_jobs)
@@ -351,6 +364,12 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
 
     def _get_space(self) -> WorkingSpace:
         return self.rule_.space
+
+    def _converts_grey(self) -> bool:
+        rule = self.rule_
+        is_logarithmic = isinstance(rule, ContextRule) and rule.encoder.is_logarithmic
+        is_plain = rule.space.n_colors == rule.space.n_channels in (1, 3)
+        return (is_logarithmic and is_plain) or super()._converts_grey()
 
 
 def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) -> dict[Any, float]:

@@ -8,13 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.summary import InputSpec
-from .._input.sampling import MERGED_TABLE_ROWS, Sample, SamplingTask, draw_rows, join, subsample, summarize
+from .._input.inputs import Weights
+from .._input.pixels import Pixels
+from .._input.sampling import (
+    MERGED_TABLE_ROWS,
+    Sample,
+    SamplingTask,
+    draw_rows,
+    join,
+    subsample,
+    summarize,
+)
 from .._masks.mask import Mask
 from .._numeric.labels import count_labels, to_keys
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import round_to
-from .._input.inputs import Weights
-from .._input.pixels import Pixels
 from .context import MIN_CONTEXT_RADIUS, compute_context, fill_empty_cells, get_cell_indices
 from .encoding import Encoder
 from .pixel_term import NO_COARSE_PLANES, CoarsePlanes, count_pixel_inputs, gather_pixel_inputs
@@ -74,7 +82,9 @@ def pool_examples(parts: list[Examples], classes: np.ndarray, rng: np.random.Gen
 
     def compute_digest(examples: Examples) -> bytes:
         codes = sorted(examples.keys() - {-1}, key=lambda code: str(keys[code]))
-        return hashlib.sha256(b"".join(examples[c].colors[:64, :, 0].tobytes() for c in codes)).digest()
+        return hashlib.sha256(
+            b"".join(examples[c].colors[:64, :, 0].tobytes() for c in codes)
+        ).digest()
 
     examples = _ExampleSummarizer.merge_summaries(sorted(parts, key=compute_digest), rng)
     if len(codes := examples.keys() - {-1}) < 2:

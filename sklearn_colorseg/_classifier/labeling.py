@@ -12,7 +12,7 @@ from .._numeric.simd import SIMD_WIDTH
 from .._numeric.threads import map_on_threads, split_rows
 from .rule import Rule
 
-_SURE_MARGIN = float(np.log(4))
+SURE_MARGIN = float(np.log(4))
 """A pixel is sure if its class is this much more likely than the next: 0.8 against 0.2."""
 _MAX_STRIP_LOGITS = 2**18
 """A strip's logits stay in the second-level cache."""
@@ -86,7 +86,7 @@ def _choose_labels(
             winner = simd.where_less(best, values, label, winner)
             best = simd.maximum(best, values)
         simd.store(logits, 0, at, winner)
-        simd.store(logits, 1, at, simd.where_less(best - second, _SURE_MARGIN, runner_up + 1, 0))
+        simd.store(logits, 1, at, simd.where_less(best - second, SURE_MARGIN, runner_up + 1, 0))
     for i in range(len(labels)):
         labels[i] = np.int32(logits[0, i])
     for i in range(len(runner_ups)):

@@ -53,7 +53,9 @@ def learn_rule(
 
     # The lengths of strokes are arbitrary, so their classes weigh alike until shares are known.
     priors = _compute_priors(counts ** float(sparsity < 0.5))
-    targets = np.eye(class_count, dtype=np.float32)[:, labels] * np.float32(priors * class_count)[labels]
+    targets = (
+        np.eye(class_count, dtype=np.float32)[:, labels] * np.float32(priors * class_count)[labels]
+    )
     has_context = bool(full_layout.is_context.any())
     # With a context, the pixel term has less to learn, and it takes most of a prediction's time.
     unit_count = min(2 * class_count if has_context else np.inf, _MAX_PIXEL_UNIT_COUNT)
@@ -72,12 +74,12 @@ def learn_rule(
         bias_row = np.eye(1, 1 + len(indices))
         mapping = np.vstack([bias_row * (not is_context), mapping, bias_row * is_context])
         terms.append(_extract_term(network, is_context_unit == is_context, mapping))
+    rule = ContextRule(encoder, radius, *terms)
     if unknown is not None:
-        parts = unknown_inputs[~full_layout.is_context], unknown_inputs[full_layout.is_context]
-        logits = sum(map(Network.apply, terms, parts)) - np.log(priors)[:, None]  # noqa: B912
+        logits = rule.compute_logits(unknown_inputs) - np.log(priors)[:, None]
         counts = counts + _estimate_counts(logits, unknown.weights[:, 0])
-        terms[0].output[:, 0] += np.log(_compute_priors(counts) / priors)
-    return ContextRule(encoder, radius, *terms)
+        rule.pixel_network.output[:, 0] += np.log(_compute_priors(counts) / priors)
+    return rule
 
 
 def _draw_balanced(

@@ -61,6 +61,14 @@ class ContextRule:
         network = Network(*(np.delete(layer, spatial, axis=1) for layer in (hidden, output)))
         return replace(self, radius=0, pixel_network=network, context_network=None)
 
+    def compute_logits(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the logits of examples, whose columns hold the inputs of both terms."""
+        count = self.pixel_network.hidden.shape[1] - 1
+        logits = self.pixel_network.apply(inputs[:count])
+        return (
+            logits + self.context_network.apply(inputs[count:]) if self.context_network else logits
+        )
+
     def create_scorer(self, raster: Raster, n_jobs: int | None) -> StripScorer:
         coarse = NO_COARSE_PLANES
         if self.context_network:

@@ -65,7 +65,9 @@ def summarize[S](
         totals = np.array([image.n_valid if w is None else w.sum() for image, w in pairs])
     for image, image_weights, total in zip(images, weights, totals, strict=True):
         share = total / (totals.sum() or 1)
-        for part in _summarize_tiles(summarizer, image, image_weights, share, rng, n_jobs, halo_width):
+        for part in _summarize_tiles(
+            summarizer, image, image_weights, share, rng, n_jobs, halo_width
+        ):
             parts.append(part)
             if len(parts) > FAN_IN:  # A part may hold a whole histogram.
                 parts = [summarizer.merge_summaries(parts, rng)]

@@ -1,26 +1,26 @@
-"""The model file: a classifier as JSON. The manual's page on the classifier defines it."""
+"""The step of a `PixelClassifier`."""
 
-import json
-import zlib
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
+from .._classifier.context import MIN_CONTEXT_RADIUS, count_context_inputs
+from .._classifier.diagnostics import Baseline
+from .._classifier.encoding import Encoder
+from .._classifier.estimator import PixelClassifier
+from .._classifier.examples import MAX_LABELS
+from .._classifier.network import Network
+from .._classifier.pixel_term import count_pixel_inputs
+from .._classifier.rule import MAX_RADIUS, ContextRule, Rule
 from .._input.space import WorkingSpace
 from .._numeric.conversions import SPACES
 from .._numeric.labels import to_keys
 from .._numeric.ranges import DataRange
-from .estimator import PixelClassifier
-from .examples import MAX_LABELS
-from .light import LightModel
-from .network import Network
-from .rule import MAX_RADIUS, LearnedRule
-
-FORMAT, VERSION = "sklearn-colorseg model", 2
-MAX_BYTES = 2**24
+from .fields import read_count, read_dtype, read_numbers, read_positive, require
+from .gains import LightModel
+from .migration import PARAMETERS
+from .window_rule import MAX_WINDOW_RADIUS, WindowRule
 
 _MAX_CHANNELS = 4096
 _MAX_UNITS = 1024
@@ -31,32 +31,23 @@ _MAX_WEIGHT = 1e30
 """Scores, which add up to a few thousand of them, stay finite in float32."""
 
 
-def encode_model(classifier: PixelClassifier) -> bytes:
-    check_is_fitted(classifier)
-    rule = classifier.rule_
+def encode_classifier(classifier: PixelClassifier) -> dict[str, Any]:
     classes = classifier.classes_
-    names = classifier.names
-    space = rule.space
-    data_range = rule.space.data_range
-    hidden, output, projections = rule.network
-    columns = getattr(classifier, "feature_names_in_", None)
-    fields = {
-        "format": FORMAT,
-        "version": VERSION,
+    space = classifier.rule_.space
+    data_range = space.data_range
+    parameters = {name: getattr(classifier, name) for name in PARAMETERS}
+    for name in ("names", "colors"):  # JSON's keys would have to be text.
+        parameters[name] = None if parameters[name] is None else list(parameters[name].items())
+    if not isinstance(classifier.random_state, Integral):
+        parameters["random_state"] = None
+    return {
+        "parameters": parameters,
         "classes": classes,
         "class_dtype": "str" if classes.dtype.kind == "U" else classes.dtype.name,
-        "palette": rule.palette,
-        "radius": classifier.radius,
-        "color_space": classifier.color_space,
-        "names": None if names is None else list(names.items()),
-        "colors": classifier.colors and list(classifier.colors.items()),
-        "adapt_light": classifier.adapt_light,
-        "random_state": classifier.random_state
-        if isinstance(classifier.random_state, Integral)
-        else None,
-        "channel_names": columns,
-        "bands": classifier.bands_,
         "class_order": classifier.class_order_,
+        "palette": classifier.palette_,
+        "channel_names": getattr(classifier, "feature_names_in_", None),
+        "bands": classifier.bands_,
         "reads_stored_values": classifier.reads_stored_values_,
         "data_range": {
             "dtype": data_range.dtype.name,
@@ -65,203 +56,147 @@ def encode_model(classifier: PixelClassifier) -> bytes:
             "keeps_values": data_range.keeps_values,
             "limits": data_range.limits,
         },
-        "space": {
-            "name": space.name,
-            "n_colors": space.n_colors,
-            "n_channels": space.n_channels,
-            "offsets": space.offsets,
-            "scale": space.scale,
-            "brightest": space.brightest,
-        },
-        "network": {"hidden": hidden, "output": output, "shades": projections},
-        "light": None if rule.light is None else rule.light._asdict(),
-        "radii": rule.radii,
-        "biases": rule.biases,
-        "weights": rule.weights,
-        "checksum": _compute_checksum(rule, data_range.span, data_range.white),
+        "space": {name: value for name, value in vars(space).items() if name != "data_range"},
+        "baseline": classifier.baseline_._asdict(),
+        "rule": _encode_rule(classifier.rule_),
     }
-    try:
-        lines = [
-            f"{json.dumps(key)}: {json.dumps(value, default=_to_json)}"
-            for key, value in fields.items()
-        ]
-        content = ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-        _require(len(content) <= MAX_BYTES, "it is too large")
-        _build_classifier(json.loads(content))  # What is saved must open.
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"This classifier cannot be saved: {error}.") from None
-    return content
 
 
-def _compute_checksum(rule: LearnedRule, span: float | None, white: float | None) -> int:
-    """Return the CRC-32 of the numbers that decide a label. One changed digit is still JSON."""
-    space = rule.space
-    levels = [span or 0, white or 0, space.scale]
-    parts = levels, space.offsets, *rule.network, rule.radii, rule.biases, rule.weights
-    # Adding zero drops the sign of -0, as some programs do when they write JSON.
-    return zlib.crc32(
-        (np.concatenate([*parts, *(rule.light or ())], axis=None) + 0.0).astype("<f8").tobytes()
-    )
+def _encode_rule(rule: Rule) -> dict[str, Any]:
+    fields = vars(rule) | {"type": "windows"}
+    if isinstance(rule, ContextRule):
+        fields |= vars(rule.encoder) | {"type": "context"}
+    return {
+        name: value._asdict() if isinstance(value, Network | LightModel) else value
+        for name, value in fields.items()
+        if name not in ("space", "encoder", "gains")
+    }
 
 
-def _to_json(value: Any) -> Any:
-    _require(isinstance(value, np.ndarray | np.generic), f"{value!r} is no number or text")
-    return value.tolist()
-
-
-def read_model(path: Path) -> PixelClassifier:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise ValueError(f"{path} is over {MAX_BYTES >> 20} MiB, which no model file is.")
-    try:
-        fields = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not a model file, or it is damaged: {error}.") from None
-    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a model file of sklearn-colorseg.")
-    version = fields.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, and this release reads up to {VERSION}. "
-            "Upgrade sklearn-colorseg to a newer one."
-        )
-    try:
-        _require(version in (1, VERSION), "it has no version")
-        return _build_classifier(_migrate_version_1(fields) if version == 1 else fields)
-    except KeyError as error:
-        raise ValueError(f"{path} is damaged: it lacks {error}.") from None
-    except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: {str(error).rstrip('.'):.200}.") from None
-
-
-def _build_classifier(fields: dict[str, Any]) -> PixelClassifier:
-    """Check every size, because compiled code trusts them."""
+def decode_classifier(fields: dict[str, Any]) -> PixelClassifier:
     classes = _read_classes(fields)
     space = _read_space(fields["data_range"], fields["space"])
-    n_classes = len(classes)
-    n_inputs = 1 + space.n_channels
-    layers = fields["network"]
-    n_units = _read_count("the number of units", len(layers["hidden"]), 1, _MAX_UNITS)
-    n_projections = _read_count("the number of shades", len(layers["shades"]), 1, 3)
-    network = Network(
-        _read_numbers(layers, "hidden", (n_units, n_inputs)),
-        _read_numbers(layers, "output", (n_classes, n_inputs + n_units)),
-        _read_numbers(layers, "shades", (n_projections, n_inputs)),
-    )
-    radii = tuple(_read_count("a radius", radius, 1, MAX_RADIUS) for radius in fields["radii"])
-    n_windows = 1 + _read_count("the number of windows", len(radii), 0, _MAX_WINDOWS)
     n_colors = len(next(iter(fields["palette"]), ()))
     is_grey = (n_colors, space.n_channels) == (1, 3) and space.name is not None
-    _require(is_grey or space.n_colors in (0, n_colors), "palette is not of the model's colours")
-    _read_count("the number of colours", n_colors, 1, _MAX_CHANNELS)
-    names = fields["names"]
-    columns = fields["channel_names"]
+    require(is_grey or space.n_colors in (0, n_colors), "palette is not of the model's colours")
+    read_count("the number of colours", n_colors, 1, _MAX_CHANNELS)
 
-    classifier = PixelClassifier(radius=fields["radius"], color_space=fields["color_space"])
-    if names is not None:
-        _read_count("the number of names", len(names), 0, _MAX_NAMES)
+    classifier = PixelClassifier(**{name: fields["parameters"][name] for name in PARAMETERS})
+    if (names := fields["parameters"]["names"]) is not None:
+        read_count("the number of names", len(names), 0, _MAX_NAMES)
         classifier.names = {tuple(k) if isinstance(k, list) else k: name for k, name in names}
-    classifier.colors = fields["colors"] and dict(fields["colors"])
-    classifier.adapt_light = fields["adapt_light"]
-    classifier.random_state = fields["random_state"]
+    classifier.colors = classifier.colors and dict(classifier.colors)
     classifier.check_parameters()
     classifier.classes_ = classes
     classifier.n_features_in_ = 1 if is_grey else space.n_channels
-    classifier.rule_ = LearnedRule(
-        space,
-        _read_numbers(fields, "palette", (n_classes, n_colors), space.data_range.dtype),
-        network,
-        radii,
-        _read_numbers(fields, "biases", (n_classes,)),
-        _read_numbers(fields, "weights", (n_classes, n_windows, network.n_rows)),
-        None if fields["light"] is None else _read_light(fields["light"], space.n_colors),
-    )
-    rule = classifier.rule_
-    span = space.data_range.span
-    white = space.data_range.white
-    if fields["version"] == 1:
-        span = fields["units"]["span"]
-        white = fields["units"]["white"]
-    checksum = _compute_checksum(rule, span, white)
-    classifier.class_order_ = _read_numbers(fields, "class_order", (n_classes,), np.intp)
-    _require(sorted(classifier.class_order_) == list(range(n_classes)), "class_order is wrong")
+    palette = read_numbers(fields, "palette", (len(classes), n_colors), space.data_range.dtype)
+    classifier.palette_ = palette
+    read_rule = {"context": _read_context_rule, "windows": _read_window_rule}[
+        fields["rule"]["type"]
+    ]
+    classifier.rule_ = read_rule(fields["rule"], space, len(classes))
+    classifier.baseline_ = _read_baseline(fields["baseline"], space, palette)
+    classifier.class_order_ = read_numbers(fields, "class_order", (len(classes),), np.intp)
+    require(sorted(classifier.class_order_) == list(range(len(classes))), "class_order is wrong")
     classifier.reads_stored_values_ = bool(fields["reads_stored_values"])
-    largest = max(np.abs(rule.biases).max(), np.abs(rule.weights).max())
-    _require(largest < _MAX_WEIGHT, "a weight is out of range")
-    _require(fields["checksum"] == checksum, "its numbers do not match its checksum")
-    classifier.bands_ = [
-        _read_count("a band", band, 1, 2**16) for band in fields["bands"] or ()
-    ] or None
-    if columns is not None:
-        _require([type(c) for c in columns] == [str] * space.n_channels, "channel_names is wrong")
+    bands = [read_count("a band", band, 1, 2**16) for band in fields["bands"] or ()]
+    classifier.bands_ = bands or None
+    if (columns := fields["channel_names"]) is not None:
+        require([type(c) for c in columns] == [str] * space.n_channels, "channel_names is wrong")
         classifier.feature_names_in_ = np.array(columns, object)
     return classifier
 
 
+def _read_context_rule(fields: dict[str, Any], space: WorkingSpace, class_count: int) -> Rule:
+    radius = read_count("the radius", fields["radius"], 0, MAX_RADIUS)
+    scale = float(read_numbers(fields, "scale", ()))
+    require(scale > 0 and not (fields["is_logarithmic"] and space.name), "its encoding is wrong")
+    counts = {"pixel_network": count_pixel_inputs(radius, space.n_channels)}
+    if radius >= MIN_CONTEXT_RADIUS:
+        counts["context_network"] = sum(count_context_inputs(radius, space.n_channels))
+    networks = [_read_network(fields[key], count, class_count) for key, count in counts.items()]
+    return ContextRule(Encoder(space, scale, bool(fields["is_logarithmic"])), radius, *networks)
+
+
+def _read_window_rule(fields: dict[str, Any], space: WorkingSpace, class_count: int) -> Rule:
+    network = _read_network(fields["network"], space.n_channels, class_count)
+    shade_count = read_count("the number of shades", len(fields["shades"]), 1, 3)
+    shades = read_numbers(fields, "shades", (shade_count, 1 + space.n_channels))
+    radii = tuple(read_count("a radius", r, 1, MAX_WINDOW_RADIUS) for r in fields["radii"])
+    window_count = 1 + read_count("the number of windows", len(radii), 0, _MAX_WINDOWS)
+    biases = read_numbers(fields, "biases", (class_count,))
+    weights = read_numbers(
+        fields, "weights", (class_count, window_count, class_count + shade_count)
+    )
+    largest = max(np.abs(array).max() for array in (biases, weights, shades))
+    require(largest < _MAX_WEIGHT, "a weight is out of range")
+    light = None if fields["light"] is None else _read_light(fields["light"], space.n_colors)
+    return WindowRule(space, network, shades, radii, biases, weights, light)
+
+
+def _read_network(fields: dict[str, Any], input_count: int, class_count: int) -> Network:
+    unit_count = read_count("the number of units", len(fields["hidden"]), 1, _MAX_UNITS)
+    return Network(
+        read_numbers(fields, "hidden", (unit_count, 1 + input_count)),
+        read_numbers(fields, "output", (class_count, 1 + input_count + unit_count)),
+    )
+
+
 def _read_light(fields: dict[str, Any], n_colors: int) -> LightModel:
-    count = _read_count("the number of light components", len(fields["weights"]), 1, _MAX_UNITS)
+    count = read_count("the number of light components", len(fields["weights"]), 1, _MAX_UNITS)
     shapes = {"means": (count, n_colors), "whitening": (n_colors,) * 2, "weights": (count,)}
     means, whitening, weights = (
-        _read_numbers(fields, key, shape, np.float64) for key, shape in shapes.items()
+        read_numbers(fields, key, shape, np.float64) for key, shape in shapes.items()
     )
-    _require(n_colors and weights.min() > 0, "a light component has no weight")
-    _require(max(np.abs(means).max(), np.abs(whitening).max()) < 1e6, "light is out of range")
-    groups = _read_numbers(fields, "groups", (count,), np.intp)
-    return LightModel(means, whitening, weights, groups, float(fields["clipped_share"]))
+    require(n_colors and weights.min() > 0, "a light component has no weight")
+    require(max(np.abs(means).max(), np.abs(whitening).max()) < 1e6, "light is out of range")
+    return LightModel(means, whitening, weights, read_numbers(fields, "groups", (count,), np.intp))
+
+
+def _read_baseline(fields: Any, space: WorkingSpace, palette: np.ndarray) -> Baseline:
+    if fields is None:  # An old file has only its palette to describe the training images.
+        has_white = space.data_range.span and space.n_colors
+        return Baseline.from_colors([palette / space.white]) if has_white else Baseline()
+    limits = fields["chroma_limits"]
+    return Baseline._make(
+        [
+            *(float(read_numbers(fields, key, (), np.float64)) for key in Baseline._fields[:-1]),
+            None
+            if limits is None
+            else read_numbers(fields, "chroma_limits", (2, palette.shape[1]), np.float64),
+        ]
+    )
 
 
 def _read_classes(fields: dict[str, Any]) -> np.ndarray:
     values = fields["classes"]
-    _require(isinstance(values, list), "classes is not a list")
-    _read_count("the number of classes", len(values), 2, MAX_LABELS)
+    require(isinstance(values, list), "classes is not a list")
+    read_count("the number of classes", len(values), 2, MAX_LABELS)
     if fields["class_dtype"] == "str":
         are_names = all(isinstance(name, str) and len(name) <= _MAX_NAME_LENGTH for name in values)
-        _require(are_names, f"a name is not text of at most {_MAX_NAME_LENGTH} letters")
+        require(are_names, f"a name is not text of at most {_MAX_NAME_LENGTH} letters")
         classes = np.array(values, str)
     else:
         shape = len(values), *np.array(values, object).shape[1:2]
-        classes = _read_numbers(fields, "classes", shape, _read_dtype(fields["class_dtype"]))
-    _require(len(set(to_keys(classes))) == len(values), "two classes are alike")
+        classes = read_numbers(fields, "classes", shape, read_dtype(fields["class_dtype"]))
+    require(len(set(to_keys(classes))) == len(values), "two classes are alike")
     return classes
 
 
-def _migrate_version_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 had sorted indices, read stored values, and rescaled only other dtypes."""
-    data_range = fields["units"]
-    span = _read_positive(data_range, "span")
-    white = _read_positive(data_range, "white")
-    return fields | {
-        "class_order": list(range(len(fields["classes"]))),
-        "reads_stored_values": True,
-        "colors": None,
-        "adapt_light": False,
-        "random_state": 0,
-        "light": None,
-        "data_range": {
-            "dtype": data_range["dtype"],
-            "white": white or span,
-            "is_measured": span is None and white != 255,
-            "keeps_values": True,
-            "limits": [0, white or span or 1],
-        },
-    }
-
-
 def _read_space(data_range: dict[str, Any], space: dict[str, Any]) -> WorkingSpace:
-    n_channels = _read_count("n_channels", space["n_channels"], 1, _MAX_CHANNELS)
-    n_colors = _read_count("n_colors", space["n_colors"], 0, n_channels)
+    n_channels = read_count("n_channels", space["n_channels"], 1, _MAX_CHANNELS)
+    n_colors = read_count("n_colors", space["n_colors"], 0, n_channels)
     name = space["name"]
-    _require(name is None or (name in SPACES and n_colors in (1, 3)), "its colour space is unknown")
-    white = _read_positive(data_range, "white")
-    low, high = _read_numbers(data_range, "limits", (2,), np.float64).tolist()
-    scale = _read_positive(space, "scale")
-    offsets = _read_numbers(space, "offsets", (n_colors,), np.dtype(np.float64))
-    _require(scale and float(np.abs(offsets).max(initial=0)) * scale < 1e30, "its scale is wrong")
-    _require(2**-64 < (white or 1) < 2**65, "its range is wrong")
+    require(name is None or (name in SPACES and n_colors in (1, 3)), "its colour space is unknown")
+    white = read_positive(data_range, "white")
+    low, high = read_numbers(data_range, "limits", (2,), np.float64).tolist()
+    scale = read_positive(space, "scale")
+    offsets = read_numbers(space, "offsets", (n_colors,), np.dtype(np.float64))
+    require(scale and float(np.abs(offsets).max(initial=0)) * scale < 1e30, "its scale is wrong")
+    require(2**-64 < (white or 1) < 2**65, "its range is wrong")
     return WorkingSpace(
         DataRange(
-            _read_dtype(data_range["dtype"]),
+            read_dtype(data_range["dtype"]),
             white,
             "measured" if data_range["is_measured"] else "inferred",
             bool(data_range["keeps_values"]),
@@ -272,42 +207,5 @@ def _read_space(data_range: dict[str, Any], space: dict[str, Any]) -> WorkingSpa
         n_channels,
         offsets,
         scale or 1.0,
-        brightest=_read_positive(space, "brightest"),
+        brightest=read_positive(space, "brightest"),
     )
-
-
-def _read_dtype(name: Any) -> np.dtype:
-    known = {np.dtype(code).name: np.dtype(code) for code in "?bBhHiIqQefd"}
-    _require(name in known, f"{name!r:.40} is no type of number")
-    return known[name]
-
-
-def _read_numbers(
-    fields: Any, key: str, shape: tuple[int, ...], dtype: Any = np.float32
-) -> np.ndarray:
-    # Among numbers, one long text would make numpy give every item its length.
-    items = np.array(fields[key], object)
-    are_numbers = items.shape == shape and set(map(type, items.flat)) <= {bool, int, float}
-    _require(are_numbers, f"{key} is not {shape} numbers")
-    given = np.array(fields[key])
-    with np.errstate(all="ignore"):
-        values = given.astype(dtype)
-    is_whole = values.dtype.kind == "f" or np.array_equal(values, given)
-    _require(is_whole and np.isfinite(values).all(), f"{key} is out of range")
-    return values
-
-
-def _read_positive(fields: dict[str, Any], key: str) -> float | None:
-    value = fields[key]
-    _require(value is None or 0 < float(value) < np.inf, f"{key} is out of range")
-    return None if value is None else float(value)
-
-
-def _read_count(what: str, value: Any, low: int, high: int) -> int:
-    _require(type(value) is int and low <= value <= high, f"{what} is not from {low} to {high}")
-    return int(value)
-
-
-def _require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)

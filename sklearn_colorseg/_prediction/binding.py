@@ -46,6 +46,8 @@ class Segmentation(NamedTuple):
     """Whether the last column of `palette` is alpha."""
     runner_ups: np.ndarray | None = None
     """Where a classifier is uncertain, 1 plus the second most likely label. Elsewhere 0."""
+    max_unsure_share: float = 1.0
+    """With a higher share of pixels that have a runner-up, the image gets a warning."""
     warnings: tuple[str, ...] = ()
     """Warnings about the reliability of the whole image's labels."""
     given_entries: np.ndarray | None = None

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from .._classifier.estimator import PixelClassifier
-encode_model = read_model = None
 from .._files.atomic import write_file
 from .._files.decoding import check_regular_file
+from .._model_file.container import encode_model, read_model
 from .._prediction.binding import get_final_step
 
 

@@ -137,7 +137,13 @@ class ImageCounter:
         if self._truth and sums[:, 2].any():
             result.known_shares = compute_shares(sums[:, 3:, is_kept].sum(axis=1))
         if result.counts.any() and np.any(margin_counts):
-            result.confidence = _compute_confidence(np.sum(margin_counts, axis=0))
+            counts = np.sum(margin_counts, axis=0)
+            result.confidence = _compute_confidence(counts)
+            if (
+                unsure_share := counts[1].sum() / counts[0].sum()
+            ) > self._template.max_unsure_share:
+                text = f"uncertain: {unsure_share:.0%} of its pixels are near a decision"
+                result.warning = "; ".join([*self._template.warnings, text])
         if self._lists_objects:
             result.objects = self._list_objects(
                 runs if self._settings.zones == "objects" else None, names

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import ndimage, special
 from skimage.color import rgb2lab
+from sklearn_colorseg._classifier.softmax import fit_softmax
 
 from sklearn_colorseg import PixelClassifier, Pixels
 from sklearn_colorseg._classifier.examples import NEIGHBORS, append_neighbors
-from sklearn_colorseg._classifier.softmax import fit_softmax
 from sklearn_colorseg.histogram import ring_weights
 
 

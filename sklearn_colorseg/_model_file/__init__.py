@@ -1,0 +1,1 @@
+"""The model file, which the manual's page on the classifier defines."""
