@@ -13,9 +13,8 @@ _CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.2, 0.1
 _SHADOW_SHARE = 0.15
 _SHADOW_SHIFT = np.array([-0.8, -0.1, -0.22])
 """A typical shadow's change of brightness and chroma. Skylight is blue."""
-_MIN_SEPARATION, _TEXTURED_DEVIATION = 4.0, 0.1
-"""Flat classes stay this many deviations of the light apart. Classes whose own brightness varies
-by the second value cannot depend on steady light."""
+_MIN_SEPARATION = 8.0
+"""In deviations of the light."""
 _CROP_SHARE = 0.25
 
 
@@ -69,7 +68,8 @@ def change_light(
     planes = layout.planes
     is_color = (planes >= 0) & (planes < color_count)
     is_absolute = (planes >= 0) & (layout.levels < 0)
-    own_rows = np.flatnonzero(is_color & is_absolute & ~layout.is_context)
+    # The means of the cells, if there are any, are free of the sensor's noise.
+    own_rows = np.flatnonzero(is_color & is_absolute & (layout.is_context == layout.is_context.any()))
     deviations = np.where(planes[own_rows], _CAST_DEVIATION, _EXPOSURE_DEVIATION)
     strengths = np.float32(_find_strength(inputs[own_rows], labels, deviations)) * is_distorted
     draws = rng.standard_normal((len(own_rows) + 2, len(labels)), np.float32) * strengths
@@ -87,9 +87,11 @@ def change_light(
 
 
 def _find_strength(colors: np.ndarray, labels: np.ndarray, deviations: np.ndarray) -> float:
-    """Return up to 1. Flat classes that differ subtly need steady light, and get less change."""
-    sizes = np.bincount(labels)
-    means = np.reshape([np.bincount(labels, plane) / sizes for plane in colors], (-1, len(sizes)))
-    spread = np.std(colors[0] - means[0, labels]) if len(colors) else 0
+    """Return up to 1: the light varies by less than the classes differ, or than each one varies.
+
+    Otherwise only contrasts would be learned, and an image of one class has none.
+    """
+    means = np.transpose([np.median(colors[:, labels == k], axis=1) for k in np.unique(labels)])
+    spread = np.median(np.abs(colors[0] - means[0, labels])) if len(colors) else 0
     separation = pdist(means.T / deviations).min()
-    return float(min(1.0, separation / _MIN_SEPARATION + spread / _TEXTURED_DEVIATION))
+    return float(min(1.0, max(separation / _MIN_SEPARATION, spread / _EXPOSURE_DEVIATION)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._input.sampling import Sample, resample
+from .._numeric.moments import compute_class_moments
 from .augmentation import InputLayout, change_light, crop_context
 from .encoding import Encoder
 from .network import Network
@@ -18,8 +19,14 @@ _CONTEXT_NOISE, _DROPOUT_SHARE = 0.6, 0.3
 """Three images cannot show how context varies. Noise and dropout keep it from replacing colour."""
 _STROKE_EXACT_SHARE, _STROKE_DECAY_FACTOR = 0.7, 0.06
 """Each pixel of a stroke is meant, unlike those at a mask's borders, so strokes fit closely."""
+_MIN_STROKE_SIZE = 150
+"""A close fit to fewer pixels of a class would be an overfit."""
 _MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.8
 """A rare class weighs more than its share, which raises its IoU."""
+_PRIOR_STRENGTH = 0.5
+"""Real colours have longer tails than Gaussians, whose logits are therefore scaled by this."""
+_MIN_SPREAD = 0.05
+"""In deviations of all the colours. It bounds the slope of the logits between flat classes."""
 _MIN_DEVIATION = 0.01
 """Of a difference, relative to its plane's. It keeps rounding noise from being amplified."""
 
@@ -39,12 +46,13 @@ def learn_rule(
     counts = np.array([sample.weights.sum() for sample in labelled])
     unknown_count = 0 if unknown is None else unknown.weights.sum()
     sparsity = unknown_count / (unknown_count + counts.sum())
+    closeness = sparsity * min(1.0, counts.min() / _MIN_STROKE_SIZE)
 
     full_layout = InputLayout.create(radius, encoder.space.n_channels)
     used = _find_varying_inputs(np.hstack([inputs, unknown_inputs]), full_layout)
     inputs = inputs[used]
     layout = full_layout.take(used)
-    is_distorted = rng.random(len(labels)) >= _STROKE_EXACT_SHARE * sparsity
+    is_distorted = rng.random(len(labels)) >= _STROKE_EXACT_SHARE * closeness
     crop_context(inputs, layout, is_distorted, rng)
     if adapts_light and len(used):
         change_light(inputs, labels, layout, encoder.space.n_colors, is_distorted, rng)
@@ -62,7 +70,9 @@ def learn_rule(
     is_context_unit = np.arange(unit_count + _CONTEXT_UNIT_COUNT * has_context) >= unit_count
     is_context_row = np.r_[False, layout.is_context, True]
     start, decays = _initialize_network(is_context_unit, is_context_row, class_count, rng)
-    decays = Network(*(layer * _STROKE_DECAY_FACTOR**sparsity for layer in decays))
+    own_rows = 1 + np.flatnonzero(~layout.is_context & (layout.levels < 0))
+    start.output[:, [0, *own_rows]] = _fit_gaussians(design[own_rows], labels, class_count)
+    decays = Network(*(layer * _STROKE_DECAY_FACTOR**closeness for layer in decays))
     network = optimize_network(start, decays, design, targets)
 
     terms = []
@@ -135,6 +145,17 @@ def _initialize_network(
     rates[[0, len(is_context_row) - 1]] = 0
     decays = Network(rates[: len(is_context_row)] * is_connected, np.tile(rates, (class_count, 1)))
     return Network(hidden, np.zeros_like(decays.output)), decays
+
+
+def _fit_gaussians(colors: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
+    """Return the logits' biases and slopes for Gaussians that share a covariance.
+
+    Training starts from these. Where colour suffices, no error is left for the context to learn.
+    """
+    _, means, covariances = compute_class_moments(colors, labels, np.ones(len(labels)), class_count)
+    shared = covariances.mean(axis=0) + np.eye(len(colors)) * _MIN_SPREAD**2
+    slopes = np.linalg.solve(shared, means.T).T
+    return _PRIOR_STRENGTH * np.column_stack([-np.sum(slopes * means, axis=1) / 2, slopes])
 
 
 def _extract_term(network: Network, is_own_unit: np.ndarray, mapping: np.ndarray) -> Network:
