@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from .context import MIN_CONTEXT_RADIUS, SURROUND_LEVEL, count_context_inputs
+from .context import SURROUND_LEVEL, count_context_inputs
 from .pixel_term import count_pixel_inputs
 
 _EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.2, 0.04
@@ -31,10 +31,9 @@ class InputLayout(NamedTuple):
     @classmethod
     def create(cls, radius: int, plane_count: int) -> InputLayout:
         pixel_count = count_pixel_inputs(radius, plane_count)
-        counts = count_context_inputs(radius, plane_count)
-        color_count, energy_count, _ = counts if radius >= MIN_CONTEXT_RADIUS else (0, 0, 0)
-        indices = np.arange(pixel_count + sum(counts) * (radius >= MIN_CONTEXT_RADIUS))
+        color_count, energy_count, coherence_count = count_context_inputs(radius, plane_count)
         color_count += pixel_count
+        indices = np.arange(color_count + energy_count + coherence_count)
         levels = np.full(len(indices), -1)
         levels[:pixel_count] = np.repeat([-1, 0, SURROUND_LEVEL], plane_count)[:pixel_count]
         groups = (indices[pixel_count:color_count] - pixel_count) // plane_count
@@ -42,6 +41,11 @@ class InputLayout(NamedTuple):
         planes = np.where(indices < color_count, indices % plane_count, -1)
         is_energy = (planes < 0) & (indices < color_count + energy_count)
         return cls(planes, levels, is_energy, indices >= pixel_count)
+
+    @property
+    def is_absolute(self) -> np.ndarray:
+        """Whether an input is the pixel's or its cell's own value of a plane."""
+        return (self.planes >= 0) & (self.levels < 0)
 
     def take(self, indices: np.ndarray) -> InputLayout:
         return InputLayout(*(field[indices] for field in self))
@@ -67,9 +71,11 @@ def change_light(
     """Change exposure and cast, which shift the planes, and contrast, which scales differences."""
     planes = layout.planes
     is_color = (planes >= 0) & (planes < color_count)
-    is_absolute = (planes >= 0) & (layout.levels < 0)
+    is_absolute = layout.is_absolute
     # The means of the cells, if there are any, are free of the sensor's noise.
-    own_rows = np.flatnonzero(is_color & is_absolute & (layout.is_context == layout.is_context.any()))
+    own_rows = np.flatnonzero(
+        is_color & is_absolute & (layout.is_context == layout.is_context.any())
+    )
     deviations = np.where(planes[own_rows], _CAST_DEVIATION, _EXPOSURE_DEVIATION)
     strengths = np.float32(_find_strength(inputs[own_rows], labels, deviations)) * is_distorted
     draws = rng.standard_normal((len(own_rows) + 2, len(labels)), np.float32) * strengths

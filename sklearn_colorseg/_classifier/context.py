@@ -56,6 +56,8 @@ def list_blur_steps(radius: int) -> list[int]:
 
 def count_context_inputs(radius: int, plane_count: int) -> tuple[int, int, int]:
     """Return the number of inputs that are colours or their differences, energies, and others."""
+    if radius < MIN_CONTEXT_RADIUS:
+        return 0, 0, 0
     level_count = len(list_blur_steps(radius))
     texture_count = min(level_count, _TEXTURE_LEVEL_COUNT)
     return plane_count * (1 + level_count), 2 + texture_count * (texture_count + 1), texture_count
@@ -85,8 +87,8 @@ def _blur_to_context(
 ) -> Context:
     """Blur the cells again and again. The magnitudes of the first differences join the textures."""
     inputs = np.empty((sum(counts), cells.shape[1]), np.float32)
-    colors, energies, coherences = np.split(inputs, np.cumsum(counts[:2]))
-    colors = colors.reshape(1 + len(steps), -1, cells.shape[1])
+    color_rows, energies, coherences = np.split(inputs, np.cumsum(counts[:2]))
+    colors = color_rows.reshape(1 + len(steps), -1, cells.shape[1])
     means = surrounds = colors[0] = cells[: colors.shape[1]]
     textures = cells[colors.shape[1] : -1]
     weights = cells[-1]
@@ -191,7 +193,10 @@ def _average_cells(
 
 @subroutine
 def _add_row(reader: RowReader, y: int, has_gradients: bool, sums: np.ndarray) -> None:
-    """Add the planes, the first one's structure tensor, two gradient magnitudes and validity."""
+    """Add the planes, the first one's structure tensor, two gradient magnitudes and validity.
+
+    Gradients take most of the time, and every second row gives enough of them.
+    """
     ring, count = reader.ring, reader.plane_count
     above, row = get_ring_index(reader, y - 1), get_ring_index(reader, y)
     below = get_ring_index(reader, y + 1)

@@ -43,9 +43,7 @@ class Baseline(NamedTuple):
         images = []
         limits = []
         for part in parts:
-            sample = join(
-                [part[code] for code in sorted(part, key=lambda c: part[c].weights.sum())]
-            )
+            sample = join(list(part.values()))
             colors = sample.colors[:, 0] / rule.space.white
             rng = np.random.default_rng(0)
             images.append(colors[resample(sample.weights[:, 0], _SAMPLE_SIZE, rng)])

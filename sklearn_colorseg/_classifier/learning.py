@@ -23,8 +23,8 @@ _MIN_STROKE_SIZE = 150
 """A close fit to fewer pixels of a class would be an overfit."""
 _MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.8
 """A rare class weighs more than its share, which raises its IoU."""
-_PRIOR_STRENGTH = 0.5
-"""Real colours have longer tails than Gaussians, whose logits are therefore scaled by this."""
+_PRIOR_STRENGTHS = 0.5, 0.25
+"""Factors of the Gaussians' logits in the two terms. Real colours have longer tails."""
 _MIN_SPREAD = 0.05
 """In deviations of all the colours. It bounds the slope of the logits between flat classes."""
 _MIN_DEVIATION = 0.01
@@ -48,41 +48,38 @@ def learn_rule(
     sparsity = unknown_count / (unknown_count + counts.sum())
     closeness = sparsity * min(1.0, counts.min() / _MIN_STROKE_SIZE)
 
-    full_layout = InputLayout.create(radius, encoder.space.n_channels)
-    used = _find_varying_inputs(np.hstack([inputs, unknown_inputs]), full_layout)
+    layout = InputLayout.create(radius, encoder.space.n_channels)
+    used = _find_varying_inputs(np.hstack([inputs, unknown_inputs]), layout)
+    used_layout = layout.take(used)
     inputs = inputs[used]
-    layout = full_layout.take(used)
     is_distorted = rng.random(len(labels)) >= _STROKE_EXACT_SHARE * closeness
-    crop_context(inputs, layout, is_distorted, rng)
+    crop_context(inputs, used_layout, is_distorted, rng)
     if adapts_light and len(used):
-        change_light(inputs, labels, layout, encoder.space.n_colors, is_distorted, rng)
-    centers, scales = _find_standardization(np.hstack([inputs, unknown_inputs[used]]), layout)
-    design = _build_design((inputs - centers[:, None]) * scales[:, None], layout, is_distorted, rng)
-
-    # The lengths of strokes are arbitrary, so their classes weigh alike until shares are known.
-    priors = _compute_priors(counts ** float(sparsity < 0.5))
-    targets = (
-        np.eye(class_count, dtype=np.float32)[:, labels] * np.float32(priors * class_count)[labels]
+        change_light(inputs, labels, used_layout, encoder.space.n_colors, is_distorted, rng)
+    centers, scales = _find_standardization(np.hstack([inputs, unknown_inputs[used]]), used_layout)
+    design = _build_design(
+        (inputs - centers[:, None]) * scales[:, None], used_layout, is_distorted, rng
     )
-    has_context = bool(full_layout.is_context.any())
+
+    has_context = bool(layout.is_context.any())
     # With a context, the pixel term has less to learn, and it takes most of a prediction's time.
-    unit_count = min(2 * class_count if has_context else np.inf, _MAX_PIXEL_UNIT_COUNT)
+    unit_count = (
+        min(2 * class_count, _MAX_PIXEL_UNIT_COUNT) if has_context else _MAX_PIXEL_UNIT_COUNT
+    )
     is_context_unit = np.arange(unit_count + _CONTEXT_UNIT_COUNT * has_context) >= unit_count
-    is_context_row = np.r_[False, layout.is_context, True]
-    start, decays = _initialize_network(is_context_unit, is_context_row, class_count, rng)
-    own_rows = 1 + np.flatnonzero(~layout.is_context & (layout.levels < 0))
-    start.output[:, [0, *own_rows]] = _fit_gaussians(design[own_rows], labels, class_count)
-    decays = Network(*(layer * _STROKE_DECAY_FACTOR**closeness for layer in decays))
-    network = optimize_network(start, decays, design, targets)
+    start, decays = _initialize_network(design, labels, used_layout, is_context_unit, rng)
+    # The lengths of strokes are arbitrary, so their classes weigh alike until shares are known.
+    priors = _compute_priors(counts if sparsity < 0.5 else np.ones(class_count))
+    targets = np.diag(priors * class_count).astype(np.float32)[:, labels]
+    network = optimize_network(start, decays * _STROKE_DECAY_FACTOR**closeness, design, targets)
 
     terms = []
     for is_context in (False, True)[: 1 + has_context]:
-        indices = np.flatnonzero(full_layout.is_context == is_context)
-        # Maps a bias and the term's raw inputs to the rows of the design matrix.
-        mapping = (used[:, None] == indices) * scales[:, None]
-        mapping = np.c_[-centers * scales * (layout.is_context == is_context), mapping]
-        bias_row = np.eye(1, 1 + len(indices))
-        mapping = np.vstack([bias_row * (not is_context), mapping, bias_row * is_context])
+        # This maps a bias and the term's own inputs to the rows of the design matrix.
+        is_source = used[:, None] == np.flatnonzero(layout.is_context == is_context)
+        mapping = np.c_[-centers * is_source.any(axis=1), is_source] * scales[:, None]
+        mapping = np.pad(mapping, [(1, 1), (0, 0)])
+        mapping[-1 if is_context else 0, 0] = 1
         terms.append(_extract_term(network, is_context_unit == is_context, mapping))
     rule = ContextRule(encoder, radius, *terms)
     if unknown is not None:
@@ -114,54 +111,64 @@ def _find_varying_inputs(inputs: np.ndarray, layout: InputLayout) -> np.ndarray:
 def _find_standardization(inputs: np.ndarray, layout: InputLayout) -> tuple[np.ndarray, np.ndarray]:
     """Return each input's centre and scale. The pixel's differences stay 0 on a flat surface."""
     deviations = inputs.std(axis=1, dtype=np.float64)
-    own_rows = np.argmax(layout.planes[:, None] == layout.planes, axis=1) if len(inputs) else []
-    floors = _MIN_DEVIATION * np.where(layout.planes < 0, 1, deviations[own_rows])
-    centers = inputs.mean(axis=1) * (layout.is_context | (layout.levels < 0))
-    return centers, np.float32(1 / np.maximum(deviations, floors).clip(1e-30))
+    plane_deviations = (layout.planes[:, None] == layout.planes) * deviations
+    floors = _MIN_DEVIATION * plane_deviations.max(axis=1, initial=1e-30)
+    centers = inputs.mean(axis=1) * (layout.is_context | layout.is_absolute)
+    return centers, 1 / np.maximum(deviations, floors).astype(np.float32)
 
 
 def _build_design(
     inputs: np.ndarray, layout: InputLayout, is_distorted: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Add noise and dropout, and a row for each term's bias: the first and the last."""
-    noise = rng.standard_normal((layout.is_context.sum(), len(is_distorted)), np.float32)
-    inputs[layout.is_context] += noise * (np.float32(_CONTEXT_NOISE) * is_distorted)
+    is_noisy = layout.is_context & ~layout.is_absolute
+    noise = rng.standard_normal((is_noisy.sum(), len(is_distorted)), np.float32)
+    inputs[is_noisy] += noise * (np.float32(_CONTEXT_NOISE) * is_distorted)
     is_kept = ~is_distorted | (rng.random(len(is_distorted)) >= _DROPOUT_SHARE)
-    inputs[layout.is_context | (layout.levels >= 0)] *= is_kept
+    inputs[layout.is_context | ~layout.is_absolute] *= is_kept
     return np.vstack([np.ones_like(is_kept), inputs, is_kept], dtype=np.float32)
 
 
 def _initialize_network(
+    design: np.ndarray,
+    labels: np.ndarray,
+    layout: InputLayout,
     is_context_unit: np.ndarray,
-    is_context_row: np.ndarray,
-    class_count: int,
     rng: np.random.Generator,
-) -> tuple[Network, Network]:
-    """Return the weights and their decays. A unit sees only its own term's inputs."""
+) -> tuple[Network, np.ndarray]:
+    """Return the weights, and each column's decay. A unit sees only its own term's inputs.
+
+    The linear paths start from Gaussians of the colours. Where those suffice, no error is left
+    for contrast and texture to learn.
+    """
+    is_context_row = np.r_[False, layout.is_context, True]
     is_connected = is_context_unit[:, None] == is_context_row
     hidden = rng.standard_normal(is_connected.shape) * is_connected
     hidden /= np.sqrt(is_connected.sum(axis=1, keepdims=True))
-    rates = np.where(np.r_[is_context_row, is_context_unit], _CONTEXT_DECAY, _PIXEL_DECAY)
-    rates[[0, len(is_context_row) - 1]] = 0
-    decays = Network(rates[: len(is_context_row)] * is_connected, np.tile(rates, (class_count, 1)))
-    return Network(hidden, np.zeros_like(decays.output)), decays
+    decays = np.where(np.r_[is_context_row, is_context_unit], _CONTEXT_DECAY, _PIXEL_DECAY)
+    output = np.zeros((labels.max() + 1, len(decays)))
+    for bias_row, strength in zip((0, len(design) - 1), _PRIOR_STRENGTHS, strict=True):
+        rows = 1 + np.flatnonzero(layout.is_absolute & (layout.is_context == (bias_row > 0)))
+        output[:, [bias_row, *rows]] = strength * _fit_gaussians(
+            design[rows], labels, design[bias_row]
+        )
+        decays[bias_row] = 0
+    return Network(hidden, output), decays
 
 
-def _fit_gaussians(colors: np.ndarray, labels: np.ndarray, class_count: int) -> np.ndarray:
-    """Return the logits' biases and slopes for Gaussians that share a covariance.
-
-    Training starts from these. Where colour suffices, no error is left for the context to learn.
-    """
-    _, means, covariances = compute_class_moments(colors, labels, np.ones(len(labels)), class_count)
+def _fit_gaussians(colors: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the logits' biases and slopes for Gaussians that share a covariance."""
+    _, means, covariances = compute_class_moments(colors, labels, weights, labels.max() + 1)
     shared = covariances.mean(axis=0) + np.eye(len(colors)) * _MIN_SPREAD**2
     slopes = np.linalg.solve(shared, means.T).T
-    return _PRIOR_STRENGTH * np.column_stack([-np.sum(slopes * means, axis=1) / 2, slopes])
+    return np.column_stack([-np.sum(slopes * means, axis=1) / 2, slopes])
 
 
 def _extract_term(network: Network, is_own_unit: np.ndarray, mapping: np.ndarray) -> Network:
     direct, indirect = np.split(network.output, [len(mapping)], axis=1)
     output = np.hstack([direct @ mapping, indirect[:, is_own_unit]], dtype=np.float32)
-    return Network(np.float32(network.hidden[is_own_unit] @ mapping), np.ascontiguousarray(output))
+    hidden = (network.hidden[is_own_unit] @ mapping).astype(np.float32)
+    return Network(hidden, np.ascontiguousarray(output))
 
 
 def _compute_priors(counts: np.ndarray) -> np.ndarray:

@@ -10,17 +10,18 @@ _MOMENTUM, _VARIANCE_MOMENTUM = 0.9, 0.99
 
 
 def optimize_network(
-    start: Network, decays: Network, inputs: np.ndarray, targets: np.ndarray
+    start: Network, decays: np.ndarray, inputs: np.ndarray, targets: np.ndarray
 ) -> Network:
     """Return the trained network. A hidden weight that starts at 0 stays so.
 
-    The output weights decay towards `start`. `inputs` has a column for each example, in random
-    order and whole batches, and its first row is 1. A column of `targets` sums to its weight.
+    `decays` has a rate for each input and unit. The output weights decay towards `start`.
+    `inputs` has a column for each example, in random order and whole batches. A column
+    of `targets` sums to its weight.
     """
     weights = _flatten(start)
     center = _flatten(Network(np.zeros_like(start.hidden), start.output))
     is_free = _flatten(Network(start.hidden != 0, np.ones_like(start.output)))
-    rates = _flatten(decays)
+    rates = _flatten(Network(*(np.tile(decays[: w.shape[1]], (len(w), 1)) for w in start)))
     gradient, momentum, variance = np.zeros((3, len(weights)), np.float32)
     network = _view_as_network(weights, start)
     gradients = _view_as_network(gradient, start)

@@ -32,7 +32,7 @@ def count_pixel_inputs(radius: int, plane_count: int) -> int:
 def compute_pixel_logits(
     reader: RowReader, coarse: CoarsePlanes, network: Network, rows: slice
 ) -> np.ndarray:
-    """Return the logits of some rows, with any of the context added. A vector of padding follows."""
+    """Return the logits of some rows, those of the context included, as a `StripScorer` does."""
     count = (rows.stop - rows.start) * reader.width
     logits = np.empty((len(network.output), count + SIMD_WIDTH), np.float32)
     scratch = _allocate_lines(reader, coarse), network.allocate_units()

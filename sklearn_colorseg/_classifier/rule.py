@@ -18,7 +18,7 @@ from .pixel_term import NO_COARSE_PLANES, CoarsePlanes, compute_pixel_logits
 MAX_RADIUS = 1024
 
 type StripScorer = Callable[[slice], np.ndarray]
-"""Returns a row of logits for each class, for the pixels of some rows and then a vector of padding."""
+"""Returns each class's logits for the pixels of some rows, followed by a vector of padding."""
 
 
 class Rule(Protocol):

@@ -8,9 +8,11 @@ from .._numeric.planes import (
     Source,
     allocate_aligned,
     allocate_scratch,
+    read_block,
+    set_masked_labels,
 )
 from .._numeric.simd import SIMD_WIDTH
-from .._numeric.windows import Sweep, Windows, plan_sweeps, sweep_rows
+from .._numeric.windows import Sweep, Windows, begin_row, finish_row, plan_sweeps, store_memberships
 from ..histogram import ring_weights
 from .gaussians import PINNED_ENERGY, Gaussians, compute_affinities
 
@@ -38,9 +40,10 @@ def label_rows(
         allocate_aligned(n_classes + 1, BLOCK_SIZE),
     )
     weights = None if neighborhood == "tent" else ring_weights(radius, neighborhood)
-    radii = [radius] * bool(spatial_weight)
     theta = float(spatial_weight)
-    for windows, sweep in plan_sweeps(shape, rows, n_classes, radii, weights):
+    for windows, sweep in plan_sweeps(
+        shape, rows, n_classes, radius * bool(spatial_weight), weights
+    ):
         grid = labels.reshape(-1, sweep.width)
         results = grid, distances.reshape(len(distances), *grid.shape)
         _label_sweep(source, classes, theta, windows, sweep, scratch, results)
@@ -56,17 +59,22 @@ def _label_sweep(
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     results: tuple[np.ndarray, np.ndarray],
 ) -> None:
-    sweep_rows(
-        source,
-        classes,
-        spatial_weight,
-        windows,
-        sweep,
-        scratch,
-        results,
-        compute_affinities,
-        _assign_nearest_classes,
-    )
+    flat, planes, buffer, affinities = scratch
+    for step in range(sweep.first_step, sweep.last_step):
+        start, stop, at = begin_row(windows, sweep, step)
+        for pixel in range(start, stop, BLOCK_SIZE):
+            count, index = min(BLOCK_SIZE, stop - pixel), sweep.first_pixel + pixel
+            read_block(source, index, count, flat, planes)
+            compute_affinities(classes, planes, count, buffer, affinities)
+            store_memberships(
+                windows, step, at + pixel - start, affinities, source.valid[index:], count
+            )
+        if finish_row(windows, step, sweep.right - sweep.left):
+            y = step - 2 * windows.halo_width
+            left, right = sweep.left, sweep.right
+            _assign_nearest_classes(classes, spatial_weight, windows, results, y, left, right)
+            index = sweep.first_pixel + (sweep.top + y) * sweep.width + left
+            set_masked_labels(source.valid, index, results[0][y, left:right])
 
 
 @subroutine
