@@ -73,8 +73,10 @@ def compute_context(encoder: Encoder, raster: Raster, radius: int, n_jobs: int |
     plane_count = encoder.space.n_channels
     cells = np.zeros((plane_count + _TENSOR_SIZE + 3, grid.row_count * pitch), np.float32)
 
+    source = encoder.space.create_source(raster)
+
     def average_strip(rows: slice) -> None:
-        reader = encoder.create_reader(raster)
+        reader = encoder.create_reader(source, raster.shape)
         sums = allocate_aligned(len(cells), reader.ring.shape[1])
         _average_cells(reader, grid, rows.start, rows.stop, sums, cells)
 

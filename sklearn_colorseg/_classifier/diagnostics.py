@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input.sampling import find_golden_stride, join, resample
+from .._input.sampling import join, resample
+from .._input.source import ImageSource
+from .._numeric.ranges import DataRange
 from .encoding import LOG_OFFSET
 from .examples import Examples
 from .labeling import SURE_MARGIN
@@ -59,12 +61,12 @@ class Baseline(NamedTuple):
         brightnesses, spreads, clipped_shares = zip(*map(_describe_colors, images), strict=True)
         return cls(_MIN_UNSURE_SHARE, min(brightnesses), min(spreads), max(clipped_shares))
 
-    def check_colors(self, colors: np.ndarray, white: float) -> tuple[str, ...]:
-        """Return the warning, if any, for a sample of an image's colours."""
+    def check_image(self, image: ImageSource, data_range: DataRange) -> tuple[str, ...]:
+        """Return the warning, if any, for an image and a model whose range has a white."""
+        colors = image.sample_evenly(_SAMPLE_SIZE).colors
         if not len(colors):
             return ()
-        indices = np.arange(min(_SAMPLE_SIZE, len(colors))) * find_golden_stride(len(colors))
-        colors = colors[indices % len(colors)] / white
+        colors = colors * (data_range.get_factor(image.data_range) / (data_range.white or 1))
         brightness, spread, clipped_share = _describe_colors(colors)
         if brightness < np.clip(_NIGHT_BRIGHTNESS, *np.multiply(self.min_brightness, (0.25, 0.7))):
             return ("too dark: it is much darker than the training images",)

@@ -71,16 +71,16 @@ class Encoder:
         """Whether the first plane is brightness and the next ones are chroma."""
         return self.is_logarithmic or self.space.name is not None
 
-    def create_reader(self, raster: Raster, run: range | None = None) -> RowReader:
-        """Read a raster's rows, or a `run` of its pixels as one row."""
-        source = self.space.create_source(raster)
-        layout = (run.start, 1, len(run)) if run else (0, *raster.shape)
+    def create_reader(
+        self, source: Source, shape: tuple[int, int], first_pixel: int = 0
+    ) -> RowReader:
+        """Read rows of `shape`, from `first_pixel` of a source in this encoder's space."""
         plane_count = self.space.n_channels
         # With an odd number of vectors, the rows do not compete for the same sets of the cache.
-        pitch = (-(-(layout[2] + 2 * MARGIN) // SIMD_WIDTH) | 1) * SIMD_WIDTH
+        pitch = (-(-(shape[1] + 2 * MARGIN) // SIMD_WIDTH) | 1) * SIMD_WIDTH
         buffers = *allocate_scratch(source), allocate_aligned(3 * (plane_count + 1), pitch)
         log_count = self.space.n_colors * self.is_logarithmic
-        return RowReader(source, *layout, plane_count, log_count, self.scale, *buffers)
+        return RowReader(source, first_pixel, *shape, plane_count, log_count, self.scale, *buffers)
 
 
 @subroutine

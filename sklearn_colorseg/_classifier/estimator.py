@@ -342,8 +342,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             rule = self.rule_.bind(image, data.layout == "table")
             warnings = describe_range_mismatch(image.data_range, self.data_range_)
             if is_measuring and self.data_range_.span and rule.space.n_colors:
-                white = rule.space.white / self.data_range_.get_factor(image.data_range)
-                warnings += self.baseline_.check_colors(image.sample_grid(), white)
+                warnings += self.baseline_.check_image(image, self.data_range_)
             template = create_template(
                 self,
                 self.classes_[order],

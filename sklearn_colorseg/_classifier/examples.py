@@ -166,9 +166,8 @@ class _ExampleSummarizer:
             coarse = CoarsePlanes(context.grid, fill_empty_cells(context.surrounds, context))
             context_inputs = [context.inputs[:, get_cell_indices(context.grid, rows, columns)]]
         count = count_pixel_inputs(self.radius, encoder.space.n_channels)
-        inputs = gather_pixel_inputs(
-            encoder.create_reader(raster), coarse, count, rows * raster.shape[1] + columns
-        )
+        reader = encoder.create_reader(encoder.space.create_source(raster), raster.shape)
+        inputs = gather_pixel_inputs(reader, coarse, count, rows * raster.shape[1] + columns)
         return np.vstack([inputs, *context_inputs])[..., None]
 
 

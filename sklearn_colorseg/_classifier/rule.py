@@ -76,13 +76,16 @@ class ContextRule:
             planes = np.vstack([context.surrounds, self.context_network.apply(context.inputs)])
             coarse = CoarsePlanes(context.grid, fill_empty_cells(planes, context))
 
+        source = self.space.create_source(raster)
+        width = raster.shape[1]
+
         def score_strip(rows: slice) -> np.ndarray:
-            run = None
-            width = raster.shape[1]
-            if not self.radius and width < SIMD_WIDTH:  # A table's rows must fill the vectors.
-                run = range(rows.start * width, rows.stop * width)
+            if self.radius or width >= SIMD_WIDTH:
+                reader = self.encoder.create_reader(source, raster.shape)
+            else:  # A table's rows form one run, which fills the vectors.
+                shape = 1, (rows.stop - rows.start) * width
+                reader = self.encoder.create_reader(source, shape, rows.start * width)
                 rows = slice(0, 1)
-            reader = self.encoder.create_reader(raster, run)
             return compute_pixel_logits(reader, coarse, self.pixel_network, rows)
 
         return score_strip

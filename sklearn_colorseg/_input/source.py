@@ -91,6 +91,9 @@ class ImageSource:
     def sample_grid(self) -> np.ndarray:
         return self.thumbnail.sample_grid()
 
+    def sample_evenly(self, count: int) -> Raster:
+        return self.thumbnail.sample_evenly(count)
+
     def prefetch(self, n_jobs: int | None = None) -> ImageSource:
         """Load the image if it would otherwise be decoded in windows at each use."""
         return self

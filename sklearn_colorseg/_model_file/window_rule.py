@@ -55,30 +55,40 @@ class WindowRule:
     def _score_strip(self, raster: Raster, rows: slice) -> np.ndarray:
         top = max(rows.start - self.radius, 0)
         strip = raster.crop(np.s_[top : rows.stop + self.radius, :])
-        if self.gains is not None:
-            colors = strip.data[..., : strip.n_colors] * np.float32(self.gains)
-            features = (
-                None if strip.features is None else strip.features * self.gains.mean(dtype="f4")
-            )
-            strip = replace(strip, data=colors, n_colors=len(self.gains), features=features)
-        points = self.space.to_points(strip)
+        points = self.space.to_points(strip if self.gains is None else self._apply_gains(strip))
         logits = self.network.apply(points)
-        # The weights were fitted to this approximation of the exponential.
-        memberships = np.exp(1024 * np.log1p((logits - logits.max(axis=0)).clip(-40) / 1024))
+        memberships = 1 + (logits - logits.max(axis=0)).clip(-40) / 1024
+        for _ in range(10):  # The weights were fitted to this approximation of the exponential.
+            memberships *= memberships
         shades = (self.shades[:, :1] + transform(self.shades[:, 1:], points)).clip(0, 1)
         values = np.vstack([memberships / memberships.sum(axis=0), shades])
-        is_valid = ~strip.is_masked
+        # Those versions rounded so that the sums over a tent fit in 31 bits.
+        level_count = min(2**15 - 1, (2**31 - 1) // (2 * (self.radius + 1) ** 4))
+        values = np.rint(values * level_count) * (~strip.is_masked / np.float32(level_count))
         scores = self.biases[:, None] + transform(self.weights[:, 0], values)
         for weights, radius in zip(self.weights.swapaxes(0, 1)[1:], self.radii, strict=True):
-            # Only differences between classes count, so the first row can carry the validity.
-            planes = transform(weights - weights[0], values) * is_valid
-            planes[0] = is_valid
+            # Only differences between classes count, so the first row can carry the divisor.
+            planes = transform(weights - weights[0], values)
+            planes[0] = values[: len(logits)].sum(axis=0)
             sums = _filter_tent(planes.reshape(-1, *strip.shape), radius).reshape(planes.shape)
             scores[1:] += sums[1:] / sums[0].clip(1e-8)
         scores = scores[
             :, (rows.start - top) * raster.shape[1] : (rows.stop - top) * raster.shape[1]
         ]
         return np.pad(scores, [(0, 0), (0, SIMD_WIDTH)])
+
+    def _apply_gains(self, strip: Raster) -> Raster:
+        """Convert the range first. A model of greys can be sensitive to the order of rounding."""
+        data_range = self.space.data_range
+        gains = np.asarray(self.gains, np.float32)
+        factor = data_range.get_factor(strip.data_range)
+        colors = (strip.colors * factor).astype(np.float32)
+        if factor != 1 and data_range.dtype.kind != "f":
+            snap = np.float32(8 * (self.space.white + 1))
+            colors = colors + snap - snap
+        features = strip.features
+        features = None if features is None else features * np.float32(factor * gains.mean())
+        return Raster((colors * gains)[:, None], len(gains), data_range, features=features)
 
 
 def _filter_tent(planes: np.ndarray, radius: int) -> np.ndarray:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from .._input.areas import find_pixel_area
 from .._input.source import Tile
 from .._masks.mask import Mask
+from .._numeric.jit import as_read_only, compiled
 from .._numeric.labels import compute_ious, compute_shares, count_labels, remap_labels
 from .._numeric.ranges import to_rgb8
 from .._prediction.binding import BoundModel, Segmentation
@@ -215,9 +216,10 @@ class ImageCounter:
 
 
 def _sum_by_code(codes: np.ndarray, tables: np.ndarray, count: int) -> np.ndarray:
-    matrix = csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), (count, len(codes)))
-    sums = matrix @ tables.reshape(len(codes), tables.shape[1] * tables.shape[2])
-    return np.reshape(sums, (count, *tables.shape[1:]))
+    size = tables.shape[1] * tables.shape[2]
+    indices = codes[:, None] * np.intp(size) + np.arange(size)
+    sums = np.bincount(indices.ravel(), tables.ravel(), count * size)
+    return sums.reshape(count, *tables.shape[1:]).astype(float)
 
 
 def find_majority(labels: np.ndarray, zones: np.ndarray, count: int) -> np.ndarray:
@@ -232,12 +234,21 @@ def _count_margins(result: Segmentation) -> np.ndarray:
     """Count each class's pixels, those with a low margin, and those where it is the runner-up."""
     if result.runner_ups is None:
         return np.zeros(0)
-    labels = result.labels.ravel()
-    low_margin_indices = np.flatnonzero(result.runner_ups.ravel() != 0)
-    low_margin_indices = low_margin_indices[labels[low_margin_indices] >= 0]
-    runner_ups = result.runner_ups.ravel()[low_margin_indices].astype(np.int32) - 1
-    parts = labels, labels[low_margin_indices], runner_ups
-    return np.array([count_labels(part, len(result.palette)) for part in parts])
+    labels = as_read_only(result.labels).ravel()
+    counts = np.zeros((3, len(result.palette)), np.int64)
+    counts[0] = count_labels(labels, len(result.palette))
+    _count_runner_ups(labels, as_read_only(result.runner_ups).ravel(), counts[1], counts[2])
+    return counts
+
+
+@compiled
+def _count_runner_ups(
+    labels: np.ndarray, runner_ups: np.ndarray, label_counts: np.ndarray, counts: np.ndarray
+) -> None:
+    for i in range(len(labels)):
+        if runner_ups[i] and labels[i] >= 0:
+            label_counts[labels[i]] += 1
+            counts[runner_ups[i] - 1] += 1
 
 
 def _compute_confidence(counts: np.ndarray) -> float:
