@@ -1,138 +1,189 @@
-"""Compare the classifier with two random forests, each trained on three masks."""
+"""Compare the classifier with an earlier release and with scikit-image's random forest."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
-from common import geometric_mean, measure_peak_bytes, parse_arguments, print_table, time_call
+from common import geometric_mean, parse_arguments, print_table, time_call
+from forest import Forest
+from lighting import LIGHT_CHANGES
+from painting import draw_strokes, paint_corrections
 from scipy import ndimage
-from skimage.color import rgb2lab
-from skimage.draw import line
-from skimage.feature import multiscale_basic_features
-from sklearn.ensemble import RandomForestClassifier
-from subjects import SPLIT_OPTION, SUBJECTS, load_labelled_pairs, select_split
+from speed import time_cover
+from subjects import CLASSIFIER_SETS, PLANTS, SPLIT_OPTION, SUBJECTS, load_labelled_pairs
+from subjects import select_split as select_images
 
 from sklearn_colorseg import PixelClassifier
+from sklearn_colorseg.measure import compute_cover
 
-SCORED_PIXEL_COUNT = 20_000
-
-
-def extract_basic_features(image):
-    return multiscale_basic_features(image, edges=False, sigma_max=16, channel_axis=-1)
-
-
-class ForestBaseline:
-    """The settings are those of scikit-image's example of trainable segmentation."""
-
-    def __init__(self, extract_features):
-        self.extract_features = extract_features
-        self.forest = RandomForestClassifier(
-            50, max_depth=10, max_samples=0.05, n_jobs=-1, random_state=0
-        )
-
-    def build_feature_table(self, image):
-        return self.extract_features(image).reshape(image[..., 0].size, -1)
-
-    def fit(self, images, masks):
-        table = np.concatenate([self.build_feature_table(image) for image in images])
-        self.forest.fit(table, np.concatenate([mask.ravel() for mask in masks]))
-        return self
-
-    def predict(self, image):
-        return self.forest.predict(self.build_feature_table(image))
+HELD_OUT_SETS = ("carrot", "wheat", "weednet")
+DRAW_COUNT, SCORED_PIXEL_COUNT = 6, 10_000
+CORRECTED_IMAGE_COUNT, CORRECTED_SIDE = 3, 640
 
 
-def draw_strokes(mask, rng):
-    """Label 2% of the pixels, equally per class, in lines at least 2 pixels from a boundary."""
-    strokes, labels = np.full(mask.shape, -1), np.unique(mask)
-    for label in labels:
-        inside = ndimage.minimum_filter(mask == label, 5)
-        positions, remaining = np.argwhere(inside), 0.02 * mask.size / len(labels)
-        for start in rng.permutation(positions)[:5000]:
-            angle = rng.uniform(0, 2 * np.pi)
-            end = start + np.int64(len(mask) / 8 * np.array([np.sin(angle), np.cos(angle)]))
-            path = line(*start, *end.clip(0, np.subtract(mask.shape, 1)))
-            is_new = inside[path] & (strokes[path] < 0)
-            strokes[path[0][is_new], path[1][is_new]] = label
-            if (remaining := remaining - is_new.sum()) <= 0:
-                break
-    return strokes
+def compute_pooled_iou(expected, predicted):
+    """Return the mean IoU of the classes other than 0, over all known pixels."""
+    expected, predicted = np.concatenate(expected, None), np.concatenate(predicted, None)
+    labels = np.unique(expected[expected > 0])[:, None]
+    is_expected, is_predicted = expected == labels, (predicted == labels) & (expected >= 0)
+    return np.mean((is_expected & is_predicted).sum(1) / (is_expected | is_predicted).sum(1))
 
 
-def compute_mean_iou(expected, predicted):
-    return np.mean(
-        [
-            np.sum((expected == k) & (predicted == k)) / np.sum((expected == k) | (predicted == k))
-            for k in np.unique(expected)
-        ]
-    )
+def draw_training_sets(pairs, indices):
+    """Yield the indices of three images that together show every class."""
+    rng, class_count = np.random.default_rng(1), 1 + max(mask.max() for _, mask in pairs)
+    while True:
+        draw = rng.permutation(indices)[:3].tolist()
+        if len(np.unique(np.concatenate([pairs[i][1] for i in draw], None).clip(0))) == class_count:
+            yield draw
 
 
-def compare_classifiers(training, test, n_trials):
-    """Return the four methods' mean IoU, and the ratios of scikit-image's times to ours."""
-    rng, scores, ratios = np.random.default_rng(0), [], []
-    pixel_indices = [rng.permutation(mask.size)[:SCORED_PIXEL_COUNT] for _, mask in test]
-    feature_tables = {
-        extract_features: [
-            ForestBaseline(extract_features).build_feature_table(pair[0])[indices]
-            for pair, indices in zip(test, pixel_indices, strict=True)
-        ]
-        for extract_features in (extract_basic_features, rgb2lab)
-    }
-    for _ in range(n_trials):
-        images, masks = zip(*(training[i] for i in rng.permutation(len(training))[:3]), strict=True)
-        own_fit_seconds, mask_model = time_call(PixelClassifier().fit, images, masks)
-        stroke_model = PixelClassifier().fit(images, [draw_strokes(mask, rng) for mask in masks])
-        peer_fit_seconds, peer_forest = time_call(
-            ForestBaseline(extract_basic_features).fit, images, masks, repeats=1
-        )
-        forests = peer_forest, ForestBaseline(rgb2lab).fit(images, masks)
-        for image_index, ((image, mask), scored_indices) in enumerate(
-            zip(test, pixel_indices, strict=True)
-        ):
-            if not any(image is training_image for training_image in images):
-                predictions = [
-                    model.predict(image).ravel()[scored_indices]
-                    for model in (mask_model, stroke_model)
-                ]
-                predictions += [
-                    peer.forest.predict(feature_tables[peer.extract_features][image_index])
-                    for peer in forests
-                ]
-                scores.append(
-                    [
-                        compute_mean_iou(mask.ravel()[scored_indices], labels)
-                        for labels in predictions
-                    ]
-                )
-        image = test[0][0]
-        times = (
-            time_call(peer_forest.predict, image, repeats=1)[0],
-            time_call(mask_model.predict, image)[0],
-        )
-        ratios.append([peer_fit_seconds / own_fit_seconds, times[0] / times[1]])
-    return [*np.mean(scores, axis=0), *geometric_mean(ratios)]
+def predict_pixels(models, image, pixel_indices):
+    if isinstance(models[0], Forest):
+        features = Forest.extract_features(image)[pixel_indices]
+        return [model.trees.predict(features) for model in models]
+    return [model.predict(image).ravel()[pixel_indices] for model in models]
+
+
+def score_models(models, draws, pairs, test_indices, change_light):
+    """Return the mean over the models of the IoU on the images that did not train them."""
+    expected, predicted = defaultdict(list), defaultdict(list)
+    for index in test_indices:
+        image, mask = pairs[index]
+        pixel_indices = np.random.default_rng(index).permutation(mask.size)[:SCORED_PIXEL_COUNT]
+        results = predict_pixels(models, change_light(image), pixel_indices)
+        for number, (draw, labels) in enumerate(zip(draws, results, strict=True)):
+            if index not in draw:
+                expected[number].append(mask.ravel()[pixel_indices])
+                predicted[number].append(labels)
+    return np.mean([compute_pooled_iou(expected[n], predicted[n]) for n in expected])
+
+
+def check_warnings(models, draws, pairs, test_indices):
+    """Yield a title and whether there is a warning, for each model and image."""
+    for model, draw in zip(models, draws, strict=True):
+        for index in {*test_indices, *draw}:
+            image, mask = pairs[index]
+            table = compute_cover(model, [image])
+            error = max(abs(table[str(k)][0] - np.mean(mask == k)) for k in model.classes_)
+            if error > 0.1 and index not in draw:
+                yield "over 10 points off", bool(table["warning"][0])
+            elif error < 0.03:
+                kind = "training images" if index in draw else "others"
+                yield f"{kind} within 3 points", bool(table["warning"][0])
+
+
+def crop_single_classes(image, mask):
+    """Yield each class and its largest square, if that has a side of at least 48 pixels."""
+    for label in np.unique(mask[mask >= 0]):
+        depths = ndimage.distance_transform_cdt(np.pad(mask == label, 1))[1:-1, 1:-1]
+        y, x = np.unravel_index(depths.argmax(), depths.shape)
+        if (half := depths.max() - 4) >= 24:
+            yield label, image[y - half : y + half, x - half : x + half]
+
+
+def check_single_classes(name, models, draws, pairs, test_indices):
+    for index in test_indices:
+        for label, crop in crop_single_classes(*pairs[index]):
+            for model in (m for m, draw in zip(models, draws, strict=True) if index not in draw):
+                error = np.mean(model.predict(crop) != label)
+                yield "Crops of one class that invert", error > 0.5
+                if name in PLANTS and label == 0:
+                    yield "Plant share of bare soil", error
+
+
+def correct_image(create_model, image, mask):
+    """Return the IoU after five rounds, and the share of painted pixels that get their label."""
+    strokes, predicted = np.full((2, *mask.shape), -1)
+    for _ in range(5):
+        paint_corrections(strokes, mask, predicted)
+        predicted = create_model().fit([image], [strokes]).predict(image)
+    return compute_pooled_iou([mask], [predicted]), np.mean((predicted == strokes)[strokes >= 0])
+
+
+def measure_set(name, pairs, part, is_forest):
+    """Yield pairs of a title and a value."""
+    create_model = Forest if is_forest else PixelClassifier
+    indices = list(range(len(pairs)))
+    is_split = part != "all" and name not in HELD_OUT_SETS
+    test_indices = select_images(indices, part) if is_split else indices
+    all_draws = draw_training_sets(pairs, select_images(indices, "tuning") if is_split else indices)
+    draws = [next(all_draws) for _ in range(DRAW_COUNT)]
+    rng = np.random.default_rng(0)
+    masks = {i: pairs[i][1] for draw in draws for i in draw}
+    trained = {}
+    for kind, labels in (
+        ("masks", masks),
+        ("strokes", {i: draw_strokes(mask, rng) for i, mask in masks.items()}),
+    ):
+        inputs = [([pairs[i][0] for i in draw], [labels[i] for i in draw]) for draw in draws]
+        trained[kind] = [create_model().fit(*arguments) for arguments in inputs]
+        seconds = time_call(create_model().fit, *inputs[0], repeats=1 if is_forest else 5)[0]
+        yield f"time to fit on {kind}", seconds
+    models = trained["masks"]
+    image = pairs[test_indices[0]][0]
+    yield "time to predict", time_call(models[0].predict, image, repeats=1 if is_forest else 21)[0]
+    scores = {k: score_models(m, draws, pairs, test_indices, np.copy) for k, m in trained.items()}
+    yield f"IoU on {name}", scores["masks"]
+    yield from ((f"Mean IoU from {kind}", score) for kind, score in scores.items())
+    windows = [
+        [array[:CORRECTED_SIDE, :CORRECTED_SIDE] for array in pairs[i]] for i in test_indices
+    ]
+    usable = [pair for pair in windows if np.sum(np.bincount(pair[1].clip(0).ravel()) > 500) > 1]
+    results = [correct_image(create_model, *pair) for pair in usable[:CORRECTED_IMAGE_COUNT]]
+    titles = "Corrections: IoU", "Corrections: painted pixels that get their label"
+    yield from zip(titles, np.mean(results, axis=0), strict=True)
+    if is_forest:
+        return
+    for title, change in LIGHT_CHANGES.items() if name in SUBJECTS else ():
+        score = score_models(models, draws, pairs, test_indices, change)
+        yield f"Light: loss of IoU, {title}", scores["masks"] - score
+        yield "Light: mean IoU in the five changes", score
+    yield from check_single_classes(name, models, draws, pairs, test_indices)
+    for title, has_warning in check_warnings(models, draws, pairs, test_indices):
+        yield f"Warnings: {title}", has_warning
+
+
+def measure_method(data, part, is_forest):
+    results = defaultdict(list)
+    for name in CLASSIFIER_SETS:
+        if part != "tuning" or name not in HELD_OUT_SETS:
+            for title, value in measure_set(name, load_labelled_pairs(data, name), part, is_forest):
+                results[title].append(float(value))
+    if not is_forest:
+        results["cover --model, over Canopeo's time"] = [time_cover(data, by_names=False)]
+    return results
 
 
 def main():
-    args = parse_arguments(__doc__, part=SPLIT_OPTION)
-    results = {}
-    for name in SUBJECTS:
-        pairs = load_labelled_pairs(args.data, name)
-        # Held-out images are only tested, so that a set of four still has some to test.
-        training = select_split(pairs, "all" if args.part == "all" else "tuning")
-        training = [pair for pair in training if np.bincount(pair[1].ravel()).max() < pair[1].size]
-        n_trials = 2 if pairs[0][1].size > 500_000 else 6
-        results[name] = compare_classifiers(training, select_split(pairs, args.part), n_trials)
-    metrics = np.array(list(results.values()))
-    results["Mean"] = [*metrics[:, :4].mean(axis=0), *geometric_mean(metrics[:, 4:])]
-    print_table(
-        ["Set", "Masks", "Strokes", "scikit-image", "CIELAB forest", "Fit", "Predict"],
-        [
-            [name, *(f"{v:.3f}" for v in row[:4]), *(f"{v:.0f}x" for v in row[4:])]
-            for name, row in results.items()
-        ],
+    args = parse_arguments(
+        __doc__,
+        part=SPLIT_OPTION,
+        release={"type": Path, "help": "a checkout of an earlier release, to measure too"},
+        json={"action": "store_true", "help": "print only the classifier's raw results"},
     )
-    image, mask = load_labelled_pairs(args.data, "cwfid")[0]
-    classifier = PixelClassifier().fit(image, mask.astype(np.int64))
-    print(f"predict: {measure_peak_bytes(classifier.predict, image) / mask.size:.1f} bytes a pixel")
+    columns = {"Classifier": measure_method(args.data, args.part, is_forest=False)}
+    if args.json:
+        print(json.dumps(columns["Classifier"]))
+        return
+    if args.release:
+        command = [sys.executable, __file__, args.data, "--part", args.part, "--json"]
+        environment = os.environ | {"PYTHONPATH": str(args.release)}
+        columns["Release"] = json.loads(subprocess.check_output(command, env=environment))
+    columns["Forest"] = forest = measure_method(args.data, args.part, is_forest=True)
+    rows = []
+    for title in sorted(columns["Classifier"], key=lambda title: not title.startswith("IoU")):
+        if title.startswith("time"):
+            ratios = [np.divide(forest[title], column[title]) for column in columns.values()]
+            rows.append([f"The forest's {title}", *(f"{geometric_mean(r):.0f}x" for r in ratios)])
+        else:
+            cells = [f"{np.mean(c[title]):.3f}" if title in c else "" for c in columns.values()]
+            rows.append([title, *cells])
+    print_table(["Measure", *columns], rows)
 
 
 if __name__ == "__main__":

@@ -147,8 +147,8 @@ def time_clusterer(data):
     )
 
 
-def time_cover(data):
-    """Time cover on field JPEGs against a loop of Pillow and Canopeo's rule."""
+def time_cover(data, by_names):
+    """Return the time of cover on 400 field JPEGs, over that of Pillow and Canopeo's rule."""
     paths = sorted((data / "peanut" / "images").iterdir())
 
     def apply_canopeo(path):
@@ -164,11 +164,14 @@ def time_cover(data):
             PixelClassifier().fit(*zip(*load_labelled_pairs(data, "peanut")[:2], strict=True)),
             model,
         )
-        peer = time_call(lambda: list(map(apply_canopeo, copies.iterdir())), repeats=3)[0]
-        options = [["--model", model], ["--name", "plant=green", "--name", "soil=brown"]]
-        times = [time_call(colorseg, ["cover", str(copies), *o], repeats=3)[0] for o in options]
-    for (option, *_), time in zip(options, times, strict=True):
-        yield f"cover {option} on 400 JPEGs, over Canopeo's rule", f"{time / peer:.1f}"
+        names = ["--name", "plant=green", "--name", "soil=brown"]
+        arguments = ["cover", str(copies), *(names if by_names else ["--model", model])]
+        ratios = [
+            time_call(colorseg, arguments, repeats=1)[0]
+            / time_call(list, map(apply_canopeo, copies.iterdir()), repeats=1)[0]
+            for _ in range(3)
+        ]
+    return float(np.median(ratios))
 
 
 def time_search(data):
@@ -220,7 +223,6 @@ BENCHMARKS = {
         time_quantizer,
         time_options,
         time_clusterer,
-        time_cover,
         time_search,
         time_start,
     )

@@ -10,6 +10,8 @@ from sklearn_colorseg.io import read_image, read_mask
 
 PLANTS = ("peanut", "cwfid", "carrot")
 SUBJECTS = (*PLANTS, "wbc", "hyta", "rust")
+INDEXED_SETS = ("wheat", "vegann", "weednet", "steel", "scratch", "crack")
+CLASSIFIER_SETS = (*SUBJECTS, *INDEXED_SETS)
 SPLIT_OPTION = {
     "choices": ("all", "tuning", "held-out"),
     "default": "all",
@@ -23,16 +25,16 @@ def select_split(items, split):
 
 
 def load_labelled_pairs(data, name):
-    """Return pairs of an image and its mask, whose classes run from 0 for the background."""
+    """Return pairs of an image and its mask, whose classes run from 0. Unknown is -1."""
     if name in ("peanut", "sparse", "cwfid"):
-        return [(image, np.uint8(mask)) for image, mask in load_plants(data, name)]
+        return [(image, np.int8(mask)) for image, mask in load_plants(data, name)]
     pairs = []
     for path in sorted((data / name / "images").iterdir()):
         mask_path = data / name / "masks" / f"{path.stem}.png"
-        classes = (
-            (read_mask(mask_path) + 64.0) // 128 if name == "wbc" else read_mask(mask_path) > 0
-        )
-        pairs.append((read_image(path), np.uint8(classes)))
+        values = read_mask(mask_path)
+        if name not in INDEXED_SETS:
+            values = (values + 64.0) // 128 if name == "wbc" else values > 0
+        pairs.append((read_image(path), values.astype(np.int8)))
     return pairs
 
 
