@@ -10,6 +10,7 @@ import numpy as np
 from .._base.summary import InputSpec
 from .._input.inputs import Weights
 from .._input.pixels import Pixels
+from .._input.raster import Raster
 from .._input.sampling import (
     MERGED_TABLE_ROWS,
     Sample,
@@ -139,7 +140,12 @@ class _ExampleSummarizer:
             raster.take(indices), masses[:, None], self.input_spec.data_range
         )
         if self.encoder:
-            sample = replace(sample, features=self._compute_inputs(self.encoder, task, indices))
+            rows, columns = np.divmod(indices, raster.shape[1])
+            position = rows + task.tile.core[0].start, columns + task.tile.core[1].start
+            inputs = compute_inputs(
+                self.encoder, task.padded_raster, self.radius, *position, task.n_jobs
+            )
+            sample = replace(sample, features=inputs[..., None])
         ends = np.cumsum([len(masses) for _, masses in draws.values()])
         parts = map(sample.take, np.split(np.arange(len(sample)), ends[:-1]))
         parts = map(Sample.merge_duplicates, parts) if self.input_spec.is_table else parts
@@ -152,23 +158,26 @@ class _ExampleSummarizer:
         limit = 3 * _get_quota(len(codes.keys() - {-1})) // 2
         return {c: subsample(join([p[c] for p in parts if c in p]), limit, rng) for c in codes}
 
-    def _compute_inputs(
-        self, encoder: Encoder, task: SamplingTask, pixel_indices: np.ndarray
-    ) -> np.ndarray:
-        raster = task.padded_raster
-        rows, columns = np.divmod(pixel_indices, task.raster.shape[1])
-        rows += task.tile.core[0].start
-        columns += task.tile.core[1].start
-        coarse = NO_COARSE_PLANES
-        context_inputs = []
-        if self.radius >= MIN_CONTEXT_RADIUS:
-            context = compute_context(encoder, raster, self.radius, task.n_jobs)
-            coarse = CoarsePlanes(context.grid, fill_empty_cells(context.surrounds, context))
-            context_inputs = [context.inputs[:, get_cell_indices(context.grid, rows, columns)]]
-        count = count_pixel_inputs(self.radius, encoder.space.n_channels)
-        reader = encoder.create_reader(encoder.space.create_source(raster), raster.shape)
-        inputs = gather_pixel_inputs(reader, coarse, count, rows * raster.shape[1] + columns)
-        return np.vstack([inputs, *context_inputs])[..., None]
+
+def compute_inputs(
+    encoder: Encoder,
+    raster: Raster,
+    radius: int,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Return a column for each of some pixels: its own inputs, and then those of its cell."""
+    coarse = NO_COARSE_PLANES
+    context_inputs = []
+    if radius >= MIN_CONTEXT_RADIUS:
+        context = compute_context(encoder, raster, radius, n_jobs)
+        coarse = CoarsePlanes(context.grid, fill_empty_cells(context.surrounds, context))
+        context_inputs = [context.inputs[:, get_cell_indices(context.grid, rows, columns)]]
+    count = count_pixel_inputs(radius, encoder.space.n_channels)
+    reader = encoder.create_reader(encoder.space.create_source(raster), raster.shape)
+    inputs = gather_pixel_inputs(reader, coarse, count, rows * raster.shape[1] + columns)
+    return np.vstack([inputs, *context_inputs])
 
 
 def check_label_count(count: int) -> None:

@@ -19,6 +19,10 @@ MAX_BYTES = 2**24
 _DECODERS = {PixelClassifier.__name__: decode_classifier}
 
 
+class _NewerFormatError(Exception):
+    """Names what only a later release writes."""
+
+
 def encode_model(classifier: PixelClassifier) -> bytes:
     check_is_fitted(classifier)
     try:
@@ -46,12 +50,9 @@ def read_model(path: Path) -> PixelClassifier:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f"{path} is not a model file of sklearn-colorseg.")
     version = fields.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, and this release reads up to {VERSION}. "
-            "Upgrade sklearn-colorseg to a newer one."
-        )
     try:
+        if isinstance(version, int) and version > VERSION:
+            raise _NewerFormatError(f"format version {version}")
         require(version in (1, 2, VERSION), "it has no version")
         if version == VERSION:
             checksum = _compute_checksum(json.dumps(fields["steps"]))
@@ -61,6 +62,10 @@ def read_model(path: Path) -> PixelClassifier:
         is_intact = fields["checksum"] == compute_old_checksum(fields)
         require(is_intact, "its numbers do not match its checksum")
         return model
+    except _NewerFormatError as error:
+        raise ValueError(
+            f"{path} has {error}, which this release cannot read. Upgrade sklearn-colorseg."
+        ) from None
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}.") from None
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -68,9 +73,10 @@ def read_model(path: Path) -> PixelClassifier:
 
 
 def _decode_steps(steps: Any) -> PixelClassifier:
-    for step in steps:
-        require(step["type"] in _DECODERS, f"the step {step['type']!r:.40} needs a newer release")
-    require(len(steps) == 1, f"it has {len(steps)} steps, and this release reads one")
+    unknown = [f"the step {step['type']!r:.40}" for step in steps if step["type"] not in _DECODERS]
+    if unknown or len(steps) > 1:
+        raise _NewerFormatError(unknown[0] if unknown else f"{len(steps)} steps")
+    require(steps, "it has no step")
     return _DECODERS[steps[0]["type"]](steps[0])
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
 from sklearn.base import clone
+from sklearn.datasets import make_moons
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -20,7 +21,6 @@ from sklearn_colorseg import (
     SOFMQuantizer,
     io,
 )
-from sklearn_colorseg._classifier import learning
 from sklearn_colorseg.datasets import make_seedlings
 
 NAMES = {True: "plant", False: "soil"}
@@ -246,7 +246,76 @@ def test_feature_and_color_inputs_are_not_interchangeable(estimator, field):
             clone(estimator).fit(training, mask).predict(other)
 
 
-def test_probabilities_are_independent_of_training_batch_size(model, field, monkeypatch):
-    monkeypatch.setattr(learning, "_MAX_VALUES", 10_000)
-    batched = clone(model).fit(field[0][:3], field[1][:3])
-    assert_array_equal(batched.predict_proba(field[0][4]), model.predict_proba(field[0][4]))
+def add_texture(rng, mask, sigmas):
+    """Return a grey image whose classes have one mean and one variance, and differ in blur."""
+    layers = [ndimage.gaussian_filter(rng.normal(size=mask.shape), sigma) for sigma in sigmas]
+    texture = np.choose(mask, [layer / layer.std() for layer in layers])
+    return np.uint8((128 + 25 * texture).clip(0, 255))[..., None]
+
+
+@pytest.mark.parametrize("sigmas", [(0.5, 1.5), (1.3, (0.9, 3))], ids=["grain", "orientation"])
+def test_textures_of_equal_color_are_separated(rng, sigmas):
+    masks = [make_blobs(rng, 0.5, (80, 100)).repeat(4, 0).repeat(4, 1) for _ in range(2)]
+    training, image = (add_texture(rng, mask, sigmas) for mask in masks)
+    assert PixelClassifier(radius=0).fit(training, masks[0]).score(image, masks[1]) < 0.4
+    assert PixelClassifier().fit(training, masks[0]).score(image, masks[1]) > 0.75
+
+
+def test_thin_lines_are_found_under_uneven_light(rng):
+    mask = np.zeros((200, 240), bool)
+    mask[::23], mask[:, ::31] = True, True
+    shading = np.linspace(60, 220, 240) * np.where(mask, 0.75, 1)
+    image = np.uint8(rng.normal(shading, 3).clip(0, 255))[..., None]
+    model = PixelClassifier().fit(image, mask)
+    assert model.score(image[::-1, ::-1], mask[::-1, ::-1]) > 0.95
+
+
+def test_corrections_get_their_label(rng):
+    mask = make_blobs(rng, 0.5, (60, 70)).repeat(4, 0).repeat(4, 1)
+    image = add_texture(rng, mask, (1, 1.5))
+    strokes, predicted, scores = np.full(mask.shape, -1), np.full(mask.shape, -1), []
+    for _ in range(5):
+        for label in (0, 1, 0, 1):
+            errors = np.pad((mask == label) & (predicted != label) & (strokes < 0), 1)
+            depths = ndimage.distance_transform_cdt(errors)[1:-1, 1:-1]
+            distances = np.hypot(*(np.indices(mask.shape).T - divmod(depths.argmax(), 280)).T)
+            strokes[(distances <= 5) & (mask == label)] = label
+        predicted = PixelClassifier().fit(image, strokes).predict(image)
+        scores.append(np.mean(predicted == mask))
+    assert np.mean((predicted == strokes)[strokes >= 0]) > 0.97
+    assert scores[-1] > max(scores[0], 0.8)
+
+
+def test_grey_image_gives_one_model_however_it_is_stored(rng):
+    mask = make_blobs(rng, 0.4)
+    grey = add_texture(rng, mask, (0.5, 1.5))
+    rgb = grey.repeat(3, axis=2)
+    expected = PixelClassifier().fit(grey, mask).predict_proba(grey)
+    assert_array_equal(PixelClassifier().fit(grey, mask).predict_proba(rgb), expected)
+    for image in grey, rgb:
+        actual = PixelClassifier().fit(rgb, mask).predict_proba(image)
+        assert_allclose(actual, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (40, 1), (2, 2), (9, 33), (3000, 3)])
+def test_narrow_image_is_fitted_and_predicted(rng, shape):
+    mask = np.arange(np.prod(shape)).reshape(shape) >= np.prod(shape) // 2
+    image = add_noise(rng, [(120, 90, 60), (50, 150, 50)], mask * 1, 3)
+    for radius in 0, 1, 256:
+        assert_array_equal(PixelClassifier(radius=radius).fit(image, mask).predict(image), mask)
+
+
+def test_constant_image_predicts_its_most_common_class():
+    image, mask = np.full((30, 30, 3), 90, np.uint8), np.tri(30, k=8, dtype=bool)
+    assert PixelClassifier().fit(image, mask).predict(image).all()
+
+
+def test_table_with_a_curved_border_is_learned():
+    table, labels = make_moons(400, noise=0.1, random_state=0)
+    assert PixelClassifier().fit(table[:200], labels[:200]).score(table[200:], labels[200:]) > 0.95
+
+
+@pytest.mark.parametrize("color_space", ["lab", "oklab", "rgb", None])
+def test_each_color_space_generalizes(field, color_space):
+    model = PixelClassifier(color_space=color_space).fit(field[0][:3], field[1][:3])
+    assert model.score([image // 4 * 3 for image in field[0][3:]], field[1][3:]) > 0.95

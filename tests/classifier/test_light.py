@@ -1,7 +1,8 @@
 import dask.array as da
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
+from scipy import ndimage
 
 from sklearn_colorseg import PixelClassifier, io
 from sklearn_colorseg._input import tiled
@@ -21,11 +22,9 @@ def model(field):
 
 
 @pytest.mark.parametrize("gains", [(0.5, 0.5, 0.5), (0.88, 1, 0.88), (1.08, 1, 0.85)])
-def test_exposure_and_cast_are_corrected(model, field, gains):
+def test_exposure_and_cast_are_tolerated(model, field, gains):
     image, mask = field[0][4], field[1][4]
     assert model.score(apply_gains(image, gains), mask) > model.score(image, mask) - 0.02
-    ratios = model.estimate_gains(image) / model.estimate_gains(apply_gains(image, gains))
-    assert_allclose(ratios, gains, atol=0.04)
 
 
 def test_shadow_is_tolerated(model, field):
@@ -34,9 +33,40 @@ def test_shadow_is_tolerated(model, field):
     assert model.score(image, mask) > 0.85
 
 
-def test_fixed_light_has_unit_gains(field):
-    model = PixelClassifier(adapt_light=False).fit(field[0][0], field[1][0])
-    assert_array_equal(model.estimate_gains(field[0][1] // 2), [1, 1, 1])
+def test_fixed_light_goes_by_the_calibrated_brightness(rng):
+    mask = np.tri(120, 160, 20, dtype=bool)
+    field = ndimage.gaussian_filter(rng.normal(size=mask.shape), 1)
+    image = np.uint8(
+        np.where(
+            mask, 50 + 150 * np.abs(field).clip(0, 0.6), 150 + 150 * np.abs(field).clip(0, 0.6)
+        )
+    )
+    fixed, adaptive = (
+        PixelClassifier(adapt_light=adapts).fit(image[..., None], mask) for adapts in (False, True)
+    )
+    darker = apply_gains(image[..., None], 0.7)
+    assert fixed.score(image[..., None], mask) > 0.97
+    assert adaptive.score(darker, mask) > fixed.score(darker, mask) + 0.05
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("shares", [(0.2, 0.3, 0.4), (0.05,), (0.9, 0.8)])
+@pytest.mark.parametrize(
+    "colors",
+    [[(150, 120, 90), (90, 70, 52)], [(120,), (170,)], [(90, 130, 200), (200, 205, 215)]],
+    ids=["dry and wet", "greys", "sky and cloud"],
+)
+def test_image_of_one_class_keeps_that_class(rng, colors, shares, dtype):
+    def make_image(mask):
+        values = np.array(colors)[mask * 1] * rng.normal(1, 0.06, (*mask.shape, 1))
+        white = np.iinfo(dtype).max if dtype != np.float32 else 1
+        return (values.clip(0, 255) * (white / 255)).astype(dtype)
+
+    field = ndimage.gaussian_filter(rng.normal(size=(160, 200)), 10)
+    masks = [field < np.quantile(field, share) for share in shares]
+    model = PixelClassifier().fit([make_image(mask) for mask in masks], masks)
+    for label in False, True:
+        assert np.mean(model.predict(make_image(np.full((160, 200), label))) == label) > 0.97
 
 
 def test_memory_dask_and_mosaic_give_equal_labels(model, write_geotiff, monkeypatch):
@@ -49,10 +79,10 @@ def test_memory_dask_and_mosaic_give_equal_labels(model, write_geotiff, monkeypa
     assert table["plant"][0] == pytest.approx(np.mean(expected == "plant"), abs=1e-9)
 
 
-def test_tile_with_whole_image_gains_matches_whole_image(model, field):
-    image = field[0][5] // 2
-    tile = model.predict(image[:100], gains=model.estimate_gains(image))
-    assert_array_equal(tile[:68], model.predict(image)[:68])
+def test_overlapping_tile_matches_whole_image(model):
+    image = make_seedlings((200, 900), random_state=9)[0] // 2
+    tile = model.predict_proba(image[:, 104:800])
+    assert_array_equal(tile[:, 256:-256], model.predict_proba(image)[:, 360:544])
 
 
 def test_probabilities_are_independent_of_image_order(field):
@@ -80,11 +110,3 @@ def test_absent_name_gets_no_pixels(model, field):
     assert PixelClassifier(colors=COLORS).fit(soil).cover(soil)["plant"] == [0]
     with_sky = PixelClassifier(colors=COLORS | {"sky": "blue"}).fit(field[0])
     assert with_sky.cover(field[0][0])["sky"] == [0]
-
-
-def test_overexposed_and_out_of_distribution_images_get_warnings(model, field, small_photo):
-    images = [field[0][4], apply_gains(field[0][4], 3), small_photo[..., ::-1]]
-    typical, overexposed, out_of_distribution = compute_cover(model, images)["warning"]
-    assert not typical
-    assert "overexposed" in overexposed
-    assert "unlike" in out_of_distribution

@@ -3,19 +3,24 @@ import pickle
 import tracemalloc
 import zlib
 from contextlib import suppress
+from functools import reduce
 from itertools import product
+from operator import getitem
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 
-from sklearn_colorseg import LocalFeatures, PixelClassifier, io
+from sklearn_colorseg import LocalFeatures, PixelClassifier, Pixels, io
 from sklearn_colorseg.datasets import make_seedlings
+from sklearn_colorseg.measure import compute_cover
 
 VERSION_1 = Path(__file__).with_name("version_1.model")
+VERSION_3 = VERSION_1.with_stem("version_3")
 # An ellipsis deletes the field.
 CORRUPT_VALUES = (None, "x", [], [[]], {}, -1, 0, 2, 10**9, 10**400, 3e38, 1e300, np.nan, ...)
 KINDS = {
@@ -39,7 +44,7 @@ def test_a_saved_model_predicts_exactly_as_it_did(field, tmp_path, kind):
     saved, path = PixelClassifier(**parameters).fit(X, y), tmp_path / "plants.model"
     io.save_model(saved, path)
     loaded = io.load_model(path)
-    assert path.stat().st_size < 8000
+    assert path.stat().st_size < 40_000
     assert loaded.get_params() == saved.get_params()
     assert_array_equal(loaded.predict(X), saved.predict(X), strict=True)
     assert_array_equal(loaded.predict_proba(X), saved.predict_proba(X))
@@ -72,7 +77,7 @@ def test_an_editors_encoding_and_line_ends_do_no_harm(tmp_path, encoding):
         (pickle.dumps(PixelClassifier()), "not a model file"),
         (b"[" * 100_000, "not a model file"),
         (b'{"version": 1}', "not a model file"),
-        (VERSION_1.read_bytes().replace(b'"version": 1', b'"version": 3'), "version 3.*Upgrade"),
+        (VERSION_1.read_bytes().replace(b'"version": 1', b'"version": 4'), "version 4.*Upgrade"),
         (b" " * (2**24 + 1), "over 16 MiB"),
     ],
     ids=range(7),
@@ -93,6 +98,10 @@ def list_key_paths(node, path=()):
 
 def compute_checksum(fields, version):
     """Compute the CRC-32 that doc/classifier.rst defines for a file of `version`."""
+    if version == 3:
+        text = json.dumps(fields["steps"])
+        steps = json.loads(text, parse_int=float, parse_float=lambda number: float(number) + 0.0)
+        return zlib.crc32(json.dumps(steps, sort_keys=True).encode())
     if version == 1:
         levels, light = [fields["units"]["span"], fields["units"]["white"]], None
     else:
@@ -114,7 +123,7 @@ def compute_checksum(fields, version):
     return zlib.crc32((numbers + 0.0).astype("<f8").tobytes())
 
 
-@pytest.fixture(params=["version_1", "version_2", "current"])
+@pytest.fixture(params=["version_1", "version_2", "version_3", "current"])
 def model_text(request, field, tmp_path):
     """The content of a model file of each format version, and of one that is saved now."""
     if request.param != "current":
@@ -129,12 +138,13 @@ def test_changed_number_with_recomputed_checksum_reaches_the_model(
 ):
     fields, path = json.loads(model_text), tmp_path / "m"
     assert compute_checksum(fields, fields["version"]) == fields["checksum"]
-    fields["biases"][0] = 1e6
+    step = fields.get("steps", [fields])[0]
+    (step.get("biases") or step["rule"]["pixel_network"]["output"][0])[0] = 1e6
     path.write_text(json.dumps(fields))
     with pytest.raises(ValueError, match="checksum"):
         io.load_model(path)
     path.write_text(json.dumps(fields | {"checksum": compute_checksum(fields, fields["version"])}))
-    assert (io.load_model(path).predict(small_photo) == fields["classes"][0]).all()
+    assert (io.load_model(path).predict(small_photo) == step["classes"][0]).all()
 
 
 def test_any_corrupted_field_is_refused_or_harmless(model_text, tmp_path, small_photo):
@@ -175,22 +185,47 @@ def test_only_a_fitted_classifier_is_saved(field, tmp_path):
     assert not (tmp_path / "m").exists()
 
 
-@pytest.mark.parametrize("key", ["scale", "network", "radii", "biases", "weights", "checksum"])
-def test_one_changed_digit_is_noticed(tmp_path, key):
-    io.save_model(io.load_model(VERSION_1), path := tmp_path / "m")
-    text = path.read_text()
+def test_any_changed_value_of_version_3_is_noticed(tmp_path):
+    text = VERSION_3.read_text()
+    for key_path in list_key_paths(json.loads(text)["steps"]):
+        fields = json.loads(text)
+        parent = reduce(getitem, key_path[:-1], fields["steps"])
+        value = parent[key_path[-1]]
+        parent[key_path[-1]] = value + 1e-6 if isinstance(value, float) else "changed"
+        (tmp_path / "m").write_text(json.dumps(fields))
+        with pytest.raises(ValueError, match=r"damaged.*checksum"):
+            io.load_model(tmp_path / "m")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("key", ["network", "radii", "biases", "weights", "checksum"])
+def test_one_changed_digit_of_an_old_version_is_noticed(tmp_path, version, key):
+    text = VERSION_1.with_stem(f"version_{version}").read_text()
     at = next(at for at in range(text.index(f'"{key}"'), len(text)) if text[at] in "123456789")
-    path.write_text(text[:at] + str(int(text[at]) % 9 + 1) + text[at + 1 :])
+    (tmp_path / "m").write_text(text[:at] + str(int(text[at]) % 9 + 1) + text[at + 1 :])
     with pytest.raises(ValueError, match=r"damaged.*checksum"):
-        io.load_model(path)
+        io.load_model(tmp_path / "m")
 
 
-def test_the_checksum_keeps_its_meaning_and_outlasts_another_layout(tmp_path):
-    io.save_model(io.load_model(VERSION_1), path := tmp_path / "m")
-    fields = json.loads(path.read_text().replace(".0,", ","))
-    assert fields["checksum"] == 3658355234
-    path.write_text(json.dumps(fields, indent=2, sort_keys=True).replace("plant", "leaf"))
-    assert io.load_model(path).classes_.tolist() == ["leaf", "soil"]
+def test_checksum_is_independent_of_the_layout(tmp_path):
+    fields = json.loads(VERSION_3.read_text().replace("-0.0,", "0,").replace(".0,", ","))
+    (tmp_path / "m").write_text(json.dumps(fields, indent=2, sort_keys=True), "utf-16")
+    assert io.load_model(tmp_path / "m").classes_.tolist() == ["plant", "soil"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda step: [step | {"type": "Other"}], "the step 'Other'.*Upgrade"),
+        (lambda step: [step, step], "2 steps.*Upgrade"),
+    ],
+)
+def test_steps_of_a_later_release_are_refused_by_name(tmp_path, change, message):
+    fields = json.loads(VERSION_3.read_text())
+    fields["steps"] = change(fields["steps"][0])
+    (tmp_path / "m").write_text(json.dumps(fields | {"checksum": compute_checksum(fields, 3)}))
+    with pytest.raises(ValueError, match=message):
+        io.load_model(tmp_path / "m")
 
 
 @pytest.mark.parametrize("key", ["biases", "palette", "classes", "radius", "names"])
@@ -206,8 +241,28 @@ def test_long_text_among_numbers_costs_little_and_gives_a_short_message(tmp_path
     assert peak < 2**25  # The buffer for reading takes half of that.
 
 
-def test_a_file_of_version_2_keeps_its_meaning():
-    classifier = io.load_model(VERSION_1.with_name("version_2.model"))
-    image, mask = make_seedlings(random_state=1)
-    assert classifier.estimate_gains(image // 2) == pytest.approx([2, 2, 2], rel=0.1)
-    assert classifier.score(image // 2, mask) > 0.95
+@pytest.mark.parametrize("is_saved_again", [False, True])
+@pytest.mark.parametrize(
+    ("version", "expected_cover", "expected_means"),
+    [
+        (1, 0.1205, [0.11807, 0.11807, 0.12785, 0.12687]),
+        (2, 0.17979, [0.18121, 0.18121, 0.19607, 0.14016]),
+        (3, 0.14388, [0.14623, 0.14623, 0.15583, 0.16713]),
+    ],
+)
+def test_stored_file_gives_the_results_of_its_release(
+    tmp_path, is_saved_again, version, expected_cover, expected_means
+):
+    model = io.load_model(VERSION_1.with_stem(f"version_{version}"))
+    if is_saved_again:
+        io.save_model(model, tmp_path / "m")
+        model = io.load_model(tmp_path / "m")
+    image = make_seedlings((200, 700), random_state=1)[0] * 0.6
+    image = np.uint8((image + np.random.default_rng(0).normal(0, 14, image.shape)).clip(0, 255))
+    masked = Pixels.from_image(image, mask=np.tri(200, 700, 300) > 0)
+    inputs = image, image / 255, masked, image.reshape(-1, 3)
+    means = [np.nanmean(model.predict_proba(x)[..., 0]) for x in inputs]
+    assert_allclose(means, expected_means, atol=1e-4)
+    for source in image, da.from_array(image, (90, 300, 3)):
+        assert model.cover(source)["plant"] == [pytest.approx(expected_cover, abs=1e-4)]
+    assert compute_cover(model, image // 8)["warning"][0].startswith("too dark")

@@ -90,12 +90,12 @@ def test_from_names_needs_no_masks(capsys):
     assert_allclose([cover["crop"], cover["weed"]], [[875 / 4800], [600 / 4800]], atol=0.002)
 
 
-@pytest.mark.parametrize(("option", "expected_gain"), [("", 2), ("--fixed-light", 1)])
-def test_fixed_light_disables_the_exposure_correction(option, expected_gain):
+@pytest.mark.parametrize("option", ["", "--fixed-light"])
+def test_fixed_light_sets_adapt_light(option):
     assert run_train(f"--masks masks {option}") == 0
     model = io.load_model("plants.model")
     assert model.adapt_light == (not option)
-    assert_allclose(model.estimate_gains(IMAGE // 2), [expected_gain] * 3, rtol=0.1)
+    assert_array_equal(model.predict(IMAGE), model.classes_[model.class_order_][LABELS])
 
 
 def test_seed_is_saved_and_makes_training_repeatable():
