@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -155,7 +155,11 @@ def time_cover(data, by_names):
         red, green, blue = np.moveaxis(np.asarray(Image.open(path), np.float32), 2, 0)
         return np.mean((red < 0.95 * green) & (blue < 0.95 * green) & (2 * green - red - blue > 20))
 
-    with tempfile.TemporaryDirectory() as directory, redirect_stdout(io.StringIO()):
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        redirect_stdout(io.StringIO()),
+        redirect_stderr(io.StringIO()),
+    ):
         copies, model = Path(directory, "images"), f"{directory}/plants.model"
         copies.mkdir()
         for index in range(400):

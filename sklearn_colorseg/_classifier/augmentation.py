@@ -6,13 +6,15 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from .context import SURROUND_LEVEL, count_context_inputs
+from .encoding import Encoder
 from .pixel_term import count_pixel_inputs
 
-_EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.2, 0.04
+_EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.3, 0.055
 _CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.2, 0.1
-_SHADOW_SHARE = 0.15
-_SHADOW_SHIFT = np.array([-0.8, -0.1, -0.22])
-"""A typical shadow's change of brightness and chroma. Skylight is blue."""
+_SHADOW_SHARE = 0.2
+_MAD_TO_DEVIATION = 1.48
+_SHADOW_CHANGE = np.array([-1.0, -0.12, -0.27])
+"""A typical shadow's change of log exposure and chroma. Skylight is blue."""
 _MIN_SEPARATION = 8.0
 """In deviations of the light."""
 _CROP_SHARE = 0.25
@@ -64,40 +66,53 @@ def change_light(
     inputs: np.ndarray,
     labels: np.ndarray,
     layout: InputLayout,
-    color_count: int,
+    encoder: Encoder,
     is_distorted: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Change exposure and cast, which shift the planes, and contrast, which scales differences."""
+    """Change each example's exposure, colour cast, contrast and saturation."""
     planes = layout.planes
-    is_color = (planes >= 0) & (planes < color_count)
-    is_absolute = layout.is_absolute
+    is_chroma = (planes > 0) & (planes < encoder.space.n_colors)
     # The means of the cells, if there are any, are free of the sensor's noise.
-    own_rows = np.flatnonzero(
-        is_color & is_absolute & (layout.is_context == layout.is_context.any())
-    )
-    deviations = np.where(planes[own_rows], _CAST_DEVIATION, _EXPOSURE_DEVIATION)
-    strengths = np.float32(_find_strength(inputs[own_rows], labels, deviations)) * is_distorted
-    draws = rng.standard_normal((len(own_rows) + 2, len(labels)), np.float32) * strengths
-    shifts = np.zeros((max(planes.max(), color_count) + 1, len(labels)), np.float32)
-    shifts[planes[own_rows]] = draws[2:] * deviations[:, None]
-    if color_count == len(own_rows) == 3:  # Among greys, a shadow changes all that there is.
+    is_smooth = layout.is_absolute & (layout.is_context == layout.is_context.any())
+    rows = np.flatnonzero(is_smooth & (is_chroma | (planes == 0)))
+    if not len(rows) or planes[rows[0]]:  # Light has not changed a brightness that is constant.
+        return
+    brightness = inputs[rows[0]].copy()
+    # The change of the planes for each unit of log exposure. It is less in the shadows.
+    slopes = np.maximum((encoder.expose(brightness, 1.01)[0] - brightness) * 100, 0.01)
+    deviations = np.where(planes[rows], _CAST_DEVIATION, _EXPOSURE_DEVIATION)
+    colors = np.vstack([brightness / slopes.mean(), inputs[rows[1:]] / slopes])
+    strength = _find_strength(colors / deviations[:, None], labels)
+    strengths = np.float32(strength) * is_distorted
+    draws = rng.standard_normal((len(rows) + 2, len(labels)), np.float32) * strengths
+    changes = draws[2:] * deviations[:, None].astype(np.float32)
+    if encoder.space.n_colors == len(rows) == 3:  # Among greys, a shadow changes all there is.
         depths = rng.uniform(0.4, 1.2, len(labels)) * (rng.random(len(labels)) < _SHADOW_SHARE)
-        shifts[:3] += np.outer(_SHADOW_SHIFT, depths * strengths)
-    contrasts = draws[0] * _CONTRAST_DEVIATION
-    inputs[is_color & (planes > 0)] *= np.exp(draws[1] * _SATURATION_DEVIATION)
-    inputs[planes >= color_count] *= np.exp(shifts[0])  # Features are linear in the colours.
-    inputs[layout.levels >= 0] *= np.exp(contrasts)
-    inputs[layout.is_energy] += contrasts
-    inputs[is_absolute] += shifts[planes[is_absolute]]
+        changes += np.outer(_SHADOW_CHANGE, depths * strengths)
+    gains = np.exp(changes[0])
+    factors = encoder.expose(brightness, gains)[1]
+    contrasts = factors * np.exp(draws[0] * _CONTRAST_DEVIATION)
+    is_feature = planes >= encoder.space.n_colors
+    inputs[is_feature] *= gains  # Features are linear in the colours.
+    inputs[(layout.levels >= 0) & ~is_feature] *= contrasts
+    inputs[layout.is_energy] += np.log(contrasts)
+    inputs[is_chroma] *= np.exp(draws[1] * _SATURATION_DEVIATION)
+    for row in np.flatnonzero(layout.is_absolute & ~is_feature):
+        if planes[row]:
+            cast = changes[np.searchsorted(planes[rows], planes[row])]
+            inputs[row] = (inputs[row] + cast * slopes) * factors
+        else:
+            inputs[row] = encoder.expose(inputs[row], gains)[0]
 
 
-def _find_strength(colors: np.ndarray, labels: np.ndarray, deviations: np.ndarray) -> float:
+def _find_strength(colors: np.ndarray, labels: np.ndarray) -> float:
     """Return up to 1: the light varies by less than the classes differ, or than each one varies.
 
-    Otherwise only contrasts would be learned, and an image of one class has none.
+    Otherwise only contrasts would be learned, and an image of one class has none. `colors` are in
+    deviations of the light.
     """
     means = np.transpose([np.median(colors[:, labels == k], axis=1) for k in np.unique(labels)])
-    spread = np.median(np.abs(colors[0] - means[0, labels])) if len(colors) else 0
-    separation = pdist(means.T / deviations).min()
-    return float(min(1.0, max(separation / _MIN_SEPARATION, spread / _EXPOSURE_DEVIATION)))
+    spread = np.median(np.abs(colors[0] - means[0, labels]))
+    separation = pdist(means.T).min()
+    return float(min(1.0, max(separation / _MIN_SEPARATION, spread * _MAD_TO_DEVIATION)))

@@ -8,13 +8,12 @@ import numpy as np
 from .._input.sampling import join, resample
 from .._input.source import ImageSource
 from .._numeric.ranges import DataRange
-from .encoding import LOG_OFFSET
 from .examples import Examples
 from .labeling import SURE_MARGIN
 from .rule import ContextRule
 
 _SAMPLE_SIZE = 512
-_MIN_UNSURE_SHARE, _UNSURE_TOLERANCE, _MAX_CORRECT_ERROR = 0.12, 0.02, 0.045
+_MIN_UNSURE_SHARE, _UNSURE_TOLERANCE, _MAX_CORRECT_ERROR = 0.1, 1.15, 0.03
 """A higher share of unsure pixels is normal only if a training image that is right has it."""
 _NIGHT_BRIGHTNESS = 0.1
 _GREY_SPREAD = 0.01
@@ -39,7 +38,7 @@ class Baseline(NamedTuple):
         """Describe the training images, whose `codes` are the rule's classes."""
         parts = [part for part in parts if part]
         unsure_shares = [_find_unsure_share_if_correct(rule, part, codes) for part in parts]
-        max_unsure_share = max(_MIN_UNSURE_SHARE, max(unsure_shares) + _UNSURE_TOLERANCE)
+        max_unsure_share = max(_MIN_UNSURE_SHARE, max(unsure_shares) * _UNSURE_TOLERANCE)
         if not rule.encoder.is_light:
             return cls(max_unsure_share)
         images = []
@@ -92,7 +91,7 @@ def _describe_colors(colors: np.ndarray) -> tuple[float, float, float]:
 
 
 def _to_chromas(colors: np.ndarray) -> np.ndarray:
-    logarithms = np.log(np.maximum(colors, 0) + LOG_OFFSET)
+    logarithms = np.log(np.maximum(colors, 0) + _NIGHT_BRIGHTNESS / 2)
     return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
 
 

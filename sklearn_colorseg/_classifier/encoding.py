@@ -14,8 +14,8 @@ from .._numeric.jit import inlined, subroutine
 from .._numeric.planes import BLOCK_SIZE, Source, allocate_aligned, allocate_scratch, read_block
 from .._numeric.simd import SIMD_WIDTH
 
-LOG_OFFSET = 0.05
-"""Added to a share of white before its logarithm, which would amplify the noise of shadows."""
+LOG_OFFSET = 0.35
+"""Added to a share of white before its logarithm. With less, shadows would look saturated."""
 MARGIN = SIMD_WIDTH
 """The masked columns on each side of a row, so that vectors may load past its ends."""
 
@@ -70,6 +70,14 @@ class Encoder:
     def is_light(self) -> bool:
         """Whether the first plane is brightness and the next ones are chroma."""
         return self.is_logarithmic or self.space.name is not None
+
+    def expose(self, brightness: np.ndarray, gains: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the first plane after `gains`, and their factor on chroma and on differences."""
+        if not self.is_logarithmic:  # Lightness is about this power of an sRGB value.
+            return brightness * gains**0.8, gains**0.8
+        before = np.exp(brightness)
+        after = np.maximum(before - LOG_OFFSET, 0) * gains + np.minimum(before, LOG_OFFSET)
+        return np.log(after), gains * before / after
 
     def create_reader(
         self, source: Source, shape: tuple[int, int], first_pixel: int = 0

@@ -54,8 +54,8 @@ def learn_rule(
     inputs = inputs[used]
     is_distorted = rng.random(len(labels)) >= _STROKE_EXACT_SHARE * closeness
     crop_context(inputs, used_layout, is_distorted, rng)
-    if adapts_light and len(used):
-        change_light(inputs, labels, used_layout, encoder.space.n_colors, is_distorted, rng)
+    if adapts_light:
+        change_light(inputs, labels, used_layout, encoder, is_distorted, rng)
     centers, scales = _find_standardization(np.hstack([inputs, unknown_inputs[used]]), used_layout)
     design = _build_design(
         (inputs - centers[:, None]) * scales[:, None], used_layout, is_distorted, rng

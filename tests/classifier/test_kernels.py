@@ -28,9 +28,9 @@ def estimate_log2(values):
 
 
 def encode_image(image):
-    powers = estimate_log2(np.moveaxis(image, 2, 0) / 255 + 0.05)
+    powers = estimate_log2(np.moveaxis(image, 2, 0) / 255 + 0.35)
     logarithms = (powers + 0.3466 * (powers % 1) * (1 - powers % 1)) * np.log(2)
-    assert_allclose(logarithms, np.log(np.moveaxis(image, 2, 0) / 255 + 0.05), atol=0.006)
+    assert_allclose(logarithms, np.log(np.moveaxis(image, 2, 0) / 255 + 0.35), atol=0.006)
     contrasts = [logarithms[:k].mean(axis=0) - logarithms[k] for k in range(1, len(logarithms))]
     return np.array([logarithms.mean(axis=0), *contrasts])
 

@@ -247,7 +247,7 @@ def test_long_text_among_numbers_costs_little_and_gives_a_short_message(tmp_path
     [
         (1, 0.1205, [0.11807, 0.11807, 0.12785, 0.12687]),
         (2, 0.17979, [0.18121, 0.18121, 0.19607, 0.14016]),
-        (3, 0.14388, [0.14623, 0.14623, 0.15583, 0.16713]),
+        (3, 0.13173, [0.13896, 0.13896, 0.14839, 0.14947]),
     ],
 )
 def test_stored_file_gives_the_results_of_its_release(
