@@ -49,7 +49,7 @@ def compute_gradients(
     """Write the gradients of the cross-entropy."""
     direct, indirect = network.output[:, : len(inputs)], network.output[:, len(inputs) :]
     units = network.hidden @ inputs
-    is_active = units > 0
+    is_active = (units > 0).astype(units.dtype)
     units *= is_active
     logits = direct @ inputs + indirect @ units
     errors = np.exp(np.maximum(logits - logits.max(axis=0), -30))  # Subnormal floats are slow.

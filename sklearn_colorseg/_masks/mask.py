@@ -96,6 +96,8 @@ class Mask:
 
     def read(self, rows: Any, columns: range) -> np.ndarray:
         """Return the codes of some `rows`, in a range of `columns`."""
+        if isinstance(rows, range) and (len(rows), len(columns)) == self.shape:
+            return self.codes  # A search for each row would be slow for a table.
         starts = np.asarray(rows, np.int64) * self.shape[1] + columns.start
         first, stop = (np.searchsorted(self.runs.starts, starts + n) for n in (1, len(columns)))
         run_indices, row_indices = expand_ranges(first - 1, stop)
