@@ -9,14 +9,16 @@ from .context import SURROUND_LEVEL, count_context_inputs
 from .encoding import Encoder
 from .pixel_term import count_pixel_inputs
 
-_EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.3, 0.055
+_EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.3, 0.035
+_STRONG_CAST_SHARE, _STRONG_CAST_FACTOR = 0.3, 3.5
+"""Most images have a slight cast, and some a wrong white balance."""
 _CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.2, 0.1
 _SHADOW_SHARE = 0.2
-_MAD_TO_DEVIATION = 1.48
 _SHADOW_CHANGE = np.array([-1.0, -0.12, -0.27])
 """A typical shadow's change of log exposure and chroma. Skylight is blue."""
 _MIN_SEPARATION = 8.0
 """In deviations of the light."""
+_MAD_TO_DEVIATION = 1.48
 _CROP_SHARE = 0.25
 
 
@@ -87,6 +89,7 @@ def change_light(
     strengths = np.float32(strength) * is_distorted
     draws = rng.standard_normal((len(rows) + 2, len(labels)), np.float32) * strengths
     changes = draws[2:] * deviations[:, None].astype(np.float32)
+    changes[1:, rng.random(len(labels)) < _STRONG_CAST_SHARE] *= _STRONG_CAST_FACTOR
     if encoder.space.n_colors == len(rows) == 3:  # Among greys, a shadow changes all there is.
         depths = rng.uniform(0.4, 1.2, len(labels)) * (rng.random(len(labels)) < _SHADOW_SHARE)
         changes += np.outer(_SHADOW_CHANGE, depths * strengths)

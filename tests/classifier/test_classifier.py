@@ -273,7 +273,7 @@ def test_thin_lines_are_found_under_uneven_light(rng):
 def test_corrections_get_their_label(rng):
     mask = make_blobs(rng, 0.5, (60, 70)).repeat(4, 0).repeat(4, 1)
     image = add_texture(rng, mask, (1, 1.5))
-    strokes, predicted, scores = np.full(mask.shape, -1), np.full(mask.shape, -1), []
+    strokes, predicted = np.full((2, *mask.shape), -1)
     for _ in range(5):
         for label in (0, 1, 0, 1):
             errors = np.pad((mask == label) & (predicted != label) & (strokes < 0), 1)
@@ -281,9 +281,18 @@ def test_corrections_get_their_label(rng):
             distances = np.hypot(*(np.indices(mask.shape).T - divmod(depths.argmax(), 280)).T)
             strokes[(distances <= 5) & (mask == label)] = label
         predicted = PixelClassifier().fit(image, strokes).predict(image)
-        scores.append(np.mean(predicted == mask))
     assert np.mean((predicted == strokes)[strokes >= 0]) > 0.97
-    assert scores[-1] > max(scores[0], 0.8)
+    assert np.mean(predicted == mask) > 0.85
+
+
+def test_one_correction_fixes_all_similar_regions(rng):
+    kinds = np.arange(36).reshape(6, 6).repeat(40, 0).repeat(40, 1) % 5 % 3
+    image = add_noise(rng, [(120, 95, 70), (70, 140, 60), (75, 135, 95)], kinds, 6)
+    strokes = np.full(kinds.shape, -1)
+    strokes[10:30, 10:30], strokes[10:30, 50:70] = 0, 1
+    assert PixelClassifier().fit(image, strokes).predict(image)[kinds == 2].mean() > 0.9
+    strokes[15:25, 95:105] = 0
+    assert np.mean(PixelClassifier().fit(image, strokes).predict(image) == (kinds == 1)) > 0.98
 
 
 def test_grey_image_gives_one_model_however_it_is_stored(rng):
