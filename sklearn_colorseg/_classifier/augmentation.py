@@ -10,9 +10,9 @@ from .encoding import Encoder
 from .pixel_term import count_pixel_inputs
 
 _EXPOSURE_DEVIATION, _CAST_DEVIATION = 0.3, 0.035
-_STRONG_CAST_SHARE, _STRONG_CAST_FACTOR = 0.3, 3.5
+_STRONG_CAST_SHARE, _STRONG_CAST_FACTOR = 0.25, 3.5
 """Most images have a slight cast, and some a wrong white balance."""
-_CONTRAST_DEVIATION, _SATURATION_DEVIATION = 0.2, 0.1
+_CONTRAST_DEVIATION = 0.3
 _SHADOW_SHARE = 0.2
 _SHADOW_CHANGE = np.array([-1.0, -0.12, -0.27])
 """A typical shadow's change of log exposure and chroma. Skylight is blue."""
@@ -72,12 +72,12 @@ def change_light(
     is_distorted: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Change each example's exposure, colour cast, contrast and saturation."""
+    """Change each example's exposure, colour cast and contrast."""
     planes = layout.planes
-    is_chroma = (planes > 0) & (planes < encoder.space.n_colors)
+    is_feature = planes >= encoder.space.n_colors
     # The means of the cells, if there are any, are free of the sensor's noise.
     is_smooth = layout.is_absolute & (layout.is_context == layout.is_context.any())
-    rows = np.flatnonzero(is_smooth & (is_chroma | (planes == 0)))
+    rows = np.flatnonzero(is_smooth & ~is_feature)
     if not len(rows) or planes[rows[0]]:  # Light has not changed a brightness that is constant.
         return
     brightness = inputs[rows[0]].copy()
@@ -87,8 +87,8 @@ def change_light(
     colors = np.vstack([brightness / slopes.mean(), inputs[rows[1:]] / slopes])
     strength = _find_strength(colors / deviations[:, None], labels)
     strengths = np.float32(strength) * is_distorted
-    draws = rng.standard_normal((len(rows) + 2, len(labels)), np.float32) * strengths
-    changes = draws[2:] * deviations[:, None].astype(np.float32)
+    draws = rng.standard_normal((len(rows) + 1, len(labels)), np.float32) * strengths
+    changes = draws[1:] * deviations[:, None].astype(np.float32)
     changes[1:, rng.random(len(labels)) < _STRONG_CAST_SHARE] *= _STRONG_CAST_FACTOR
     if encoder.space.n_colors == len(rows) == 3:  # Among greys, a shadow changes all there is.
         depths = rng.uniform(0.4, 1.2, len(labels)) * (rng.random(len(labels)) < _SHADOW_SHARE)
@@ -96,11 +96,9 @@ def change_light(
     gains = np.exp(changes[0])
     factors = encoder.expose(brightness, gains)[1]
     contrasts = factors * np.exp(draws[0] * _CONTRAST_DEVIATION)
-    is_feature = planes >= encoder.space.n_colors
     inputs[is_feature] *= gains  # Features are linear in the colours.
     inputs[(layout.levels >= 0) & ~is_feature] *= contrasts
     inputs[layout.is_energy] += np.log(contrasts)
-    inputs[is_chroma] *= np.exp(draws[1] * _SATURATION_DEVIATION)
     for row in np.flatnonzero(layout.is_absolute & ~is_feature):
         if planes[row]:
             cast = changes[np.searchsorted(planes[rows], planes[row])]

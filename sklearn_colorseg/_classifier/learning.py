@@ -14,14 +14,14 @@ from .rule import ContextRule
 
 _EXAMPLE_COUNT, _MIN_CLASS_EXAMPLE_COUNT = 8192, 64
 _MAX_PIXEL_UNIT_COUNT, _CONTEXT_UNIT_COUNT = 16, 32
-_PIXEL_DECAY, _CONTEXT_DECAY = 0.002, 0.015
+_PIXEL_DECAY, _CONTEXT_DECAY = 0.001, 0.015
 _CONTEXT_NOISE, _DROPOUT_SHARE = 0.6, 0.3
 """Three images cannot show how context varies. Noise and dropout keep it from replacing colour."""
 _STROKE_EXACT_SHARE, _STROKE_DECAY_FACTOR = 0.7, 0.06
 """Each pixel of a stroke is meant, unlike those at a mask's borders, so strokes fit closely."""
 _MIN_STROKE_SIZE = 150
 """A close fit to fewer pixels of a class would be an overfit."""
-_MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.8
+_MIN_SHARE, _SHARE_EXPONENT = 0.01, 0.75
 """A rare class weighs more than its share, which raises its IoU."""
 _PRIOR_STRENGTHS = 0.5, 0.25
 """Factors of the Gaussians' logits in the two terms. Real colours have longer tails."""
