@@ -34,7 +34,6 @@ class Grid(NamedTuple):
     top: int
     left: int
     """The raster's offset in its first cell, in pixels."""
-    row_count: int
     pitch: int
 
 
@@ -69,9 +68,9 @@ def compute_context(encoder: Encoder, raster: Raster, radius: int, n_jobs: int |
     row_count = -(-(top + raster.shape[0]) // CELL_SIDE)
     # The gap between rows keeps a blur from wrapping around.
     pitch = -(-(left + raster.shape[1]) // CELL_SIDE) + max([2, *steps])
-    grid = Grid(top, left, row_count + 2, pitch)
+    grid = Grid(top, left, pitch)
     plane_count = encoder.space.n_channels
-    cells = np.zeros((plane_count + _TENSOR_SIZE + 3, grid.row_count * pitch), np.float32)
+    cells = np.zeros((plane_count + _TENSOR_SIZE + 3, (row_count + 2) * pitch), np.float32)
 
     source = encoder.space.create_source(raster)
 

@@ -16,6 +16,8 @@ _SAMPLE_SIZE = 512
 _MIN_UNSURE_SHARE, _UNSURE_TOLERANCE, _MAX_CORRECT_ERROR = 0.1, 1.15, 0.03
 """A higher share of unsure pixels is normal only if a training image that is right has it."""
 _NIGHT_BRIGHTNESS = 0.1
+_CHROMA_OFFSET = 0.05
+"""Added to a share of white before its logarithm. Stored `chroma_limits` depend on it."""
 _GREY_SPREAD = 0.01
 """A JPEG of a grey scene keeps its channels within this share of white."""
 _CLIPPED_TOLERANCE, _CHROMA_TOLERANCE, _MAX_OUTLIER_SHARE = 0.2, 0.15, 0.3
@@ -91,7 +93,7 @@ def _describe_colors(colors: np.ndarray) -> tuple[float, float, float]:
 
 
 def _to_chromas(colors: np.ndarray) -> np.ndarray:
-    logarithms = np.log(np.maximum(colors, 0) + _NIGHT_BRIGHTNESS / 2)
+    logarithms = np.log(np.maximum(colors, 0) + _CHROMA_OFFSET)
     return np.asarray(logarithms - logarithms.mean(axis=1, keepdims=True))
 
 

@@ -22,7 +22,7 @@ class CoarsePlanes(NamedTuple):
     planes: np.ndarray
 
 
-NO_COARSE_PLANES = CoarsePlanes(Grid(0, 0, 0, 0), np.empty((0, 0), np.float32))
+NO_COARSE_PLANES = CoarsePlanes(Grid(0, 0, 0), np.empty((0, 0), np.float32))
 
 
 def count_pixel_inputs(radius: int, plane_count: int) -> int:

@@ -128,13 +128,13 @@ def store_memberships(
 def finish_row(windows: Windows, step: int, count: int) -> bool:
     """Move the window down, and say whether `means` now holds a row to decide."""
     halo_width, ring, is_ready = windows.halo_width, windows.ring, step >= 2 * windows.halo_width
-    if len(windows.weights) and halo_width and is_ready:
-        _sum_listed(windows, step, count)
-    elif halo_width and not len(windows.weights):
+    if halo_width and not len(windows.weights):
         _sum_down(windows, step)
-        if is_ready:
-            _sum_across(windows, count)
     if halo_width and is_ready:
+        if len(windows.weights):
+            _sum_listed(windows, step, count)
+        else:
+            _sum_across(windows, count)
         _normalize(windows, count)
     scale = np.float32(1 / windows.levels)
     for label in range(ring.shape[1] if is_ready else 0):

@@ -140,9 +140,8 @@ class ImageCounter:
         if result.counts.any() and np.any(margin_counts):
             counts = np.sum(margin_counts, axis=0)
             result.confidence = _compute_confidence(counts)
-            if (
-                unsure_share := counts[1].sum() / counts[0].sum()
-            ) > self._template.max_unsure_share:
+            unsure_share = counts[1].sum() / counts[0].sum()
+            if unsure_share > self._template.max_unsure_share:
                 text = f"uncertain: {unsure_share:.0%} of its pixels are near a decision"
                 result.warning = "; ".join([*self._template.warnings, text])
         if self._lists_objects:
