@@ -1,10 +1,12 @@
 """Carry out a plan on many files: go on past a bad one, and report."""
 
 import argparse
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from .provenance import is_report_extended
 from .writing import Writer
 
 _MAX_LISTED_ENTRIES = 20
+_OVERSUBSCRIPTION = 8
 
 
 class Batch:
@@ -65,11 +68,15 @@ class Batch:
         counter = count(1)
         thread_count = effective_n_jobs(self.args.jobs or -1)
         worker_count = 1 if is_serial else min(thread_count, len(sources))
+        sizes = {path: 1 + (os.path.isfile(path) and os.path.getsize(path)) for path in sources}
+        # Threads within a file compete with other files, so only a large part of the work has them.
+        bytes_per_thread = sum(sizes.values()) / (_OVERSUBSCRIPTION * thread_count)
         results: dict[Path, Result] = {}
 
         def process_file(source: Path) -> None:
+            share = thread_count if is_serial else ceil(sizes[source] / bytes_per_thread)
             try:
-                with parallel_config(n_jobs=thread_count):
+                with parallel_config(n_jobs=min(share, thread_count)):
                     results[source] = action(source)
             except USER_ERRORS as error:
                 self.record_error(source, error)

@@ -11,7 +11,13 @@ from PIL import ExifTags, Image
 from .decoding import open_reader
 from .forking import delay_forks
 from .gdal import GdalReader
-from .image import Reader, as_image_file, prefix_errors_with_name, translate_decoder_errors
+from .image import (
+    ImageFile,
+    Reader,
+    as_image_file,
+    prefix_errors_with_name,
+    translate_decoder_errors,
+)
 from .pillow import PillowReader
 from .text import GIF_SOFTWARE_PREFIX
 from .tiff import open_tiff
@@ -40,7 +46,10 @@ def read_metadata(source: Any) -> FileMetadata:
         and ``captured``, its EXIF capture time in ISO 8601, or None.
     """
     file = as_image_file(source)
-    reader = open_reader(file)
+    return parse_metadata(open_reader(file), file)
+
+
+def parse_metadata(reader: Reader, file: ImageFile) -> FileMetadata:
     with delay_forks(), prefix_errors_with_name(file), translate_decoder_errors():
         tags = _read_tags(reader, Path(file))
     is_georeferenced = getattr(reader, "georeference", None) is not None

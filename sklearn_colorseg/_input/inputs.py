@@ -12,6 +12,7 @@ from .._files.animation import read_animation
 from .._files.decoding import open_reader, read_full_image
 from .._files.image import (
     DEFAULT_MAX_PIXELS,
+    Reader,
     as_image_file,
     check_pixel_count,
     get_source_name,
@@ -34,10 +35,15 @@ Weights = Sequence[np.ndarray | None]
 """Flat weights for each raster, or None where all pixels have equal weight."""
 
 
-def open_file(source: Any, n_jobs: int | None = None, allows_frames: bool = False) -> Pixels:
+def open_file(
+    source: Any,
+    n_jobs: int | None = None,
+    allows_frames: bool = False,
+    reader: Reader | None = None,
+) -> Pixels:
     """Read a file into memory or, if it is large and supports windowed reads, only its header."""
     file = as_image_file(source)
-    reader = open_reader(file)
+    reader = reader or open_reader(file)
     name = get_source_name(file)
     if allows_frames and not file.bands and (animation := read_animation(file, reader)):
         has_alpha = animation.frames.shape[3] == 4

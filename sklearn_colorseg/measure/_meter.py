@@ -9,17 +9,18 @@ import numpy as np
 from sklearn.base import clone
 
 from .._classifier.estimator import fit_to_names
-from .._files.image import get_source_name
-from .._files.metadata import read_metadata
+from .._files.decoding import open_reader
+from .._files.image import as_image_file, get_source_name
+from .._files.metadata import parse_metadata
 from .._input.areas import parse_pixel_size
 from .._input.images import is_file_or_pillow
-from .._input.inputs import expand_paths, read_input, require_images
+from .._input.inputs import expand_paths, open_file, read_input, require_images
 from .._input.pixels import Pixels
 from .._masks.alignment import align_mask
 from .._masks.classes import invert_names, label_truth, list_named_values
 from .._masks.reading import MaskOptions, read_mask
 from .._numeric.labels import to_keys
-from .._prediction.binding import bind_image, get_final_step, list_steps, open_for_model
+from .._prediction.binding import add_file_options, bind_image, get_final_step, list_steps
 from .._prediction.saving import check_output_path, save_tiles
 from .._regions.objects import resolve_min_area
 from .._validation import ParameterError, ParameterName, check_flag
@@ -165,7 +166,11 @@ class CoverMeter:
         """
         settings = self._settings
         is_whole = objects or (settings.split and settings.zones == "objects")
-        data = read_input(open_for_model(self.model, image), allows_windows=not is_whole)
+        data, captured = add_file_options(self.model, image), None
+        if isinstance(data, str | os.PathLike):  # One reader serves the header and the pixels.
+            reader = open_reader(file := as_image_file(data))
+            data, captured = open_file(file, reader=reader), parse_metadata(reader, file).captured
+        data = read_input(data, allows_windows=not is_whole)
         require_images(data, "Measuring")
         source = data.images[0]
         region = self._region and align_region(self._region, source)
@@ -189,8 +194,7 @@ class CoverMeter:
         result = counter.sum_tiles()
         if is_file_or_pillow(image):
             result.file = get_source_name(image)
-        if isinstance(image, str | os.PathLike):
-            result.captured = read_metadata(image).captured
+        result.captured = captured
         return result
 
     def tabulate(self, measurements: Sequence[Any]) -> dict[str, list[Any]]:

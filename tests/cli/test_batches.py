@@ -2,12 +2,15 @@ import csv
 import os
 from pathlib import Path
 
+import joblib
+import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
 from sklearn_colorseg._cli.main import main
 from sklearn_colorseg._cli.writing import Writer
+from sklearn_colorseg.measure import CoverMeter
 
 parametrize_shared = pytest.mark.parametrize("shared", ["", "--shared"])
 
@@ -121,3 +124,22 @@ def test_symlink_gets_own_output_and_pipe_is_reported(shared, capsys):
     with open("report.csv", encoding="utf-8-sig") as file:
         outputs = [Path(row["output"]).name for row in csv.DictReader(file) if not row["warning"]]
     assert outputs == sorted(os.listdir("out")) == ["b.png", "c.png", "d.png", "link.png"]
+
+
+def test_only_a_large_part_of_a_batch_gets_threads_of_its_own(tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    for index, side in enumerate([200] + [16] * 20):
+        Image.fromarray(rng.integers(256, size=(side, side, 3), dtype=np.uint8)).save(
+            f"photos/{index}.png"
+        )
+    thread_counts = {}
+    measure = CoverMeter.measure
+
+    def record_thread_count(self, image, *args, **kwargs):
+        thread_counts[Path(image).stem] = joblib.effective_n_jobs(None)
+        return measure(self, image, *args, **kwargs)
+
+    monkeypatch.setattr(CoverMeter, "measure", record_thread_count)
+    assert run_cli("cover photos --name plant=green --name soil=brown --jobs 4") == 0
+    assert thread_counts == {"0": 4} | {str(index): 1 for index in range(1, 21)}
