@@ -1,14 +1,16 @@
 """Compare the classifier with an earlier release and with scikit-image's random forest."""
 
-import json
-import os
-import subprocess
-import sys
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
-from common import geometric_mean, parse_arguments, print_table, time_call
+from common import (
+    RELEASE_OPTIONS,
+    geometric_mean,
+    measure_release,
+    parse_arguments,
+    print_table,
+    time_call,
+)
 from forest import Forest
 from lighting import LIGHT_CHANGES
 from painting import draw_strokes, paint_corrections
@@ -160,20 +162,9 @@ def measure_method(data, part, is_forest):
 
 
 def main():
-    args = parse_arguments(
-        __doc__,
-        part=SPLIT_OPTION,
-        release={"type": Path, "help": "a checkout of an earlier release, to measure too"},
-        json={"action": "store_true", "help": "print only the classifier's raw results"},
-    )
-    columns = {"Classifier": measure_method(args.data, args.part, is_forest=False)}
-    if args.json:
-        print(json.dumps(columns["Classifier"]))
-        return
-    if args.release:
-        command = [sys.executable, __file__, args.data, "--part", args.part, "--json"]
-        environment = os.environ | {"PYTHONPATH": str(args.release)}
-        columns["Release"] = json.loads(subprocess.check_output(command, env=environment))
+    args = parse_arguments(__doc__, part=SPLIT_OPTION, **RELEASE_OPTIONS)
+    ours = measure_method(args.data, args.part, is_forest=False)
+    columns = {"Classifier": ours} | measure_release(args, ours)
     columns["Forest"] = forest = measure_method(args.data, args.part, is_forest=True)
     rows = []
     for title in sorted(columns["Classifier"], key=lambda title: not title.startswith("IoU")):

@@ -1,6 +1,10 @@
 """Shared helpers for data loading, baselines, timing and tables."""
 
 import argparse
+import json
+import os
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -8,6 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from sklearn_colorseg.io import read_image, read_mask
+
+RELEASE_OPTIONS = {
+    "release": {"type": Path, "help": "a checkout of an earlier release, to measure too"},
+    "json": {"action": "store_true", "help": "print only this package's raw results"},
+}
 
 
 def parse_arguments(description, **extra_arguments):
@@ -41,6 +50,18 @@ def measure_peak_bytes(function, *args):
 
 def geometric_mean(values, axis=0):
     return np.exp(np.mean(np.log(values), axis=axis))
+
+
+def measure_release(args, results):
+    """Return the column of any ``--release``. In that run itself, print `results` and exit."""
+    if args.json:
+        print(json.dumps(results))
+        sys.exit()
+    if not args.release:
+        return {}
+    command = [sys.executable, sys.argv[0], args.data, "--part", args.part, "--json"]
+    environment = os.environ | {"PYTHONPATH": str(args.release)}
+    return {"Release": json.loads(subprocess.check_output(command, env=environment))}
 
 
 def print_table(header, rows):

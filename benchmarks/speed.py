@@ -24,7 +24,7 @@ from common import (
 from PIL import Image
 from sklearn.cluster import KMeans
 from sklearn.model_selection import GridSearchCV
-from subjects import load_labelled_pairs, threshold_a_star
+from subjects import apply_canopeo, load_labelled_pairs, threshold_a_star
 
 from sklearn_colorseg import HierarchicalHistogramClusterer as Clusterer
 from sklearn_colorseg import PixelClassifier, SOFMQuantizer
@@ -151,9 +151,8 @@ def time_cover(data, by_names):
     """Return the time of cover on 400 field JPEGs, over that of Pillow and Canopeo's rule."""
     paths = sorted((data / "peanut" / "images").iterdir())
 
-    def apply_canopeo(path):
-        red, green, blue = np.moveaxis(np.asarray(Image.open(path), np.float32), 2, 0)
-        return np.mean((red < 0.95 * green) & (blue < 0.95 * green) & (2 * green - red - blue > 20))
+    def measure_file(path):
+        return apply_canopeo(Image.open(path)).mean()
 
     with (
         tempfile.TemporaryDirectory() as directory,
@@ -172,7 +171,7 @@ def time_cover(data, by_names):
         arguments = ["cover", str(copies), *(names if by_names else ["--model", model])]
         ratios = [
             time_call(colorseg, arguments, repeats=1)[0]
-            / time_call(list, map(apply_canopeo, copies.iterdir()), repeats=1)[0]
+            / time_call(list, map(measure_file, copies.iterdir()), repeats=1)[0]
             for _ in range(3)
         ]
     return float(np.median(ratios))

@@ -52,6 +52,12 @@ def load_bsds(data):
     return pairs
 
 
+def apply_canopeo(image):
+    """Return the plants by the rule of Patrignani and Ochsner, Agronomy Journal 107(6), 2015."""
+    red, green, blue = np.moveaxis(np.asarray(image, np.float32), 2, 0)
+    return (red < 0.95 * green) & (blue < 0.95 * green) & (2 * green - red - blue > 20)
+
+
 def threshold_a_star(image, sigma=2):
     a_star = gaussian(rgb2lab(image)[..., 1], sigma)
     return a_star < threshold_otsu(a_star)
