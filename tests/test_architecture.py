@@ -35,6 +35,7 @@ LAYERS = [
     "_features",
     "_hierarchical",
     "_sofm",
+    "_names",
     "_classifier",
     "_compose",
     "_regions",

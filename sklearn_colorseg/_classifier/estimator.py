@@ -1,6 +1,5 @@
 """The classifier as a scikit-learn estimator."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from reprlib import repr as brief
@@ -15,15 +14,19 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 from .._base.channels import ChannelsMixin, warn_of_range_mismatch
 from .._base.summary import InputSpec
 from .._files.image import ImageFile
+from .._input.colors import parse_reference_colors
 from .._input.inputs import expand_paths, is_collection, read_input, read_weights, split_images
 from .._input.pixels import Pixels, iterate_images, restore_layout
 from .._input.sampling import draw_seed
 from .._input.space import COLOR_SPACES, WorkingSpace
 from .._masks.classes import NamedValues, invert_names, merge_masks
 from .._masks.inputs import read_masks
-from .._masks.mask import Mask, Runs
+from .._masks.mask import Mask
+from .._names.regions import ColorRegions
+from .._names.samples import convert_sample, create_space, sample_images, warn_of_absent_names
 from .._numeric.labels import compute_ious, remap_labels, to_keys
-from .._numeric.ranges import DataRange, describe_range_mismatch
+from .._numeric.moments import compute_mean_colors
+from .._numeric.ranges import BYTE_RANGE, DataRange, describe_range_mismatch, round_to, to_rgb8
 from .._numeric.threads import single_threaded_blas
 from .._prediction.binding import (
     BoundModel,
@@ -42,7 +45,6 @@ from .._validation import (
     check_option,
     check_seed,
 )
-from .color_names import NameReferences, make_training_set
 from .diagnostics import Baseline
 from .examples import (
     TrainingSet,
@@ -53,6 +55,7 @@ from .examples import (
 )
 from .labeling import compute_class_probabilities, label_pixels
 from .learning import learn_rule
+from .region_rule import RegionRule
 from .rule import MAX_RADIUS, ContextRule, Rule
 
 
@@ -61,7 +64,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
 
     One small network scores each pixel by its colour and its contrast with its surroundings.
     Another scores its context: colour, contrast and texture at several scales. Their logits
-    add up. Both learn from examples in varied light.
+    add up. Both learn from examples in varied light. With `colors` there is no network: each
+    name owns a region of colour, whose borders the images move within limits.
 
     Read more in :doc:`/classifier`.
 
@@ -78,11 +82,12 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         any other is named by its value. A key may match no value only if all have names.
     colors : dict, default=None
         A rough colour, or a list of them, for each name, as in
-        ``{"plant": "green", "soil": "brown"}``. :meth:`fit` then needs no masks: it clusters
-        about a dozen of the images, and learns from the classes that match the names.
+        ``{"plant": "green", "soil": "brown"}``. :meth:`fit` then needs no masks. It warns
+        of a name that no image shows. A `radius` over 1 and `color_space` have no effect.
     adapt_light : bool, default=True
         Whether to tolerate changes of exposure, colour cast and shadow that the training images
-        do not show. It has no effect on tables, or on bands that have no white.
+        do not show. It has no effect on tables, or on bands that have no white. With `colors`,
+        whether each image may move the borders a little further for itself.
     n_jobs : int, default=None
         The number of threads. None is all cores, or a parallel search's share of them.
         It never changes the result.
@@ -173,7 +178,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                     " takes the place of masks, so pass no y or sample_weight.",
                 )
             read = partial(read_input, n_jobs=self.n_jobs, allows_windows=True)
-            return fit_to_names(self, split_images(X)[0], read)
+            warn_of_absent_names(*fit_to_names(self, split_images(X)[0], read))
+            return self
         data = read_input(X, self.n_jobs)
         warn_of_range_mismatch(data, data.data_range)
         masks = self._read_targets(y, data, invert_names(self))
@@ -222,7 +228,7 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
         self.baseline_ = Baseline.from_examples(rule, training_set.parts, codes)
         self.palette_ = compute_palette(labelled, encoder.space.data_range.dtype)
         self.classes_ = classes[codes]
-        given = list(self.colors or dict(invert_names(self)))
+        given = list(dict(invert_names(self)))
         ranks = [given.index(n) if n in given else len(given) for n in to_keys(self.classes_)]
         self.class_order_ = np.argsort(ranks, kind="stable")
         self.reads_stored_values_ = False
@@ -343,6 +349,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
             warnings = describe_range_mismatch(image.data_range, self.data_range_)
             if is_measuring and self.data_range_.span and rule.space.n_colors:
                 warnings += self.baseline_.check_image(image, self.data_range_)
+            if is_measuring and isinstance(rule, RegionRule):
+                warnings += rule.check_image(image)
             template = create_template(
                 self,
                 self.classes_[order],
@@ -367,8 +375,9 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
     def _converts_grey(self) -> bool:
         rule = self.rule_
         is_logarithmic = isinstance(rule, ContextRule) and rule.encoder.is_logarithmic
+        reads_grey = is_logarithmic or isinstance(rule, RegionRule)
         is_plain = rule.space.n_colors == rule.space.n_channels in (1, 3)
-        return (is_logarithmic and is_plain) or super()._converts_grey()
+        return (reads_grey and is_plain) or super()._converts_grey()
 
 
 def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) -> dict[Any, float]:
@@ -395,21 +404,31 @@ def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) 
     return {name: iou for name, iou in pairs if not np.isnan(iou)}
 
 
-def fit_to_names[Model: PixelClassifier](
-    model: Model, images: Sequence[Any], read: Callable[[Any], Pixels]
-) -> Model:
-    """Fit `model` by its `colors`. `read` opens each image that is needed."""
+def fit_to_names(
+    model: PixelClassifier, images: Sequence[Any], read: Callable[[Any], Pixels]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit `model` by its `colors`. Return the names that its sample lacks, and that sample."""
     model.check_parameters()
     assert model.colors
-    images = [image if isinstance(image, str | os.PathLike) else read(image) for image in images]
-
-    def read_once(image: Any) -> Pixels:
-        return read(image) if isinstance(image, str | os.PathLike) else image
-
-    references = NameReferences.parse(model.colors)
-    rasters, labels = make_training_set(images, read_once, references, model.n_jobs)
-    data = Pixels(rasters, "collection")
-    names = np.array(list(model.colors))[:, None]
-    masks = merge_masks([Mask(Runs.from_codes(codes), names) for codes in labels])
-    model._train_model(model._gather_examples(data, masks), masks[0].classes)
-    return model._record_input(images, data)
+    references, name_indices = parse_reference_colors(model.colors, 3, BYTE_RANGE)
+    classes, order = np.unique(list(model.colors), return_inverse=True)
+    regions = ColorRegions.from_colors(references, order[name_indices])
+    samples = sample_images(images, read, regions.are_greys, model.n_jobs)
+    space = create_space(samples)
+    points = convert_sample(space, *samples)
+    regions = regions.move_borders(points, is_one_image=False)
+    model.rule_ = RegionRule(space, regions, min(int(model.radius), 1), model.adapt_light)
+    model.classes_, model.class_order_ = classes, order
+    model.reads_stored_values_ = False
+    data = Pixels(samples, "collection")
+    colors = data.colors
+    model.baseline_ = Baseline.from_colors([colors / space.white]) if len(colors) else Baseline()
+    # A name that has no pixels keeps its first colour in the palette.
+    labels = regions.label_colors(points)
+    is_absent = ~np.isin(range(len(classes)), labels)
+    firsts = references[np.unique(regions.class_indices, return_index=True)[1], : space.n_colors]
+    means = compute_mean_colors(colors, labels, None, len(classes))
+    means[is_absent] = firsts[is_absent] * (space.white / 255)
+    model.palette_ = round_to(means, space.data_range.dtype)
+    model._record_input(images, data)
+    return classes[is_absent], to_rgb8(colors, space.data_range)

@@ -21,14 +21,12 @@ from .._input.sampling import (
     summarize,
 )
 from .._masks.mask import Mask
-from .._numeric.labels import count_labels, to_keys
+from .._numeric.labels import MAX_LABELS, count_labels, to_keys
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import round_to
 from .context import MIN_CONTEXT_RADIUS, compute_context, fill_empty_cells, get_cell_indices
 from .encoding import Encoder
 from .pixel_term import NO_COARSE_PLANES, CoarsePlanes, count_pixel_inputs, gather_pixel_inputs
-
-MAX_LABELS = 256
 
 _EXAMPLE_COUNT, _MIN_EXAMPLE_COUNT = 6144, 64
 

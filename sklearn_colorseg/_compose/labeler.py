@@ -6,16 +6,21 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._input.colors import parse_reference_colors
 from .._input.inputs import read_files, read_input, read_pixels, require_images
+from .._input.pixels import Pixels
+from .._input.space import WorkingSpace
 from .._masks.classes import merge_masks
 from .._masks.inputs import read_masks
 from .._masks.mask import Mask
+from .._names.regions import ColorRegions
+from .._names.samples import convert_sample, create_space, sample_image
 from .._numeric.labels import remap_labels, to_keys
-from .._numeric.ranges import round_to
+from .._numeric.ranges import DataRange, round_to, to_rgb8
 from .._prediction.binding import (
     BoundModel,
     Purpose,
@@ -27,11 +32,12 @@ from .._prediction.binding import (
 )
 from .._prediction.outputs import compute_mean_iou, count_confusion, predict_masks, tabulate_shares
 from .per_image import PerImage
-from .reference_colors import ReferenceColors
 
 # A label is significant if it has this many pixels, and this share of the pixels outside the
 # most frequent label. Blended values along an anti-aliased edge fall below these thresholds.
 _MIN_SIGNIFICANT_PIXELS, _MIN_SIGNIFICANT_SHARE = 25, 0.05
+_BRIGHTNESS_WEIGHT = 0.2
+"""Small beside the ratios of the bands, but enough to part white from black."""
 
 
 class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
@@ -40,13 +46,12 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
     With masks, each class takes the label that most of its pixels have. Several classes
     may take one label. It is an error if no class takes a significant label of the masks. If
     each image has its own classes, as with :class:`PerImage`, a class takes the label of the
-    training class of nearest colour. With `colors`, it takes the name of the nearest
-    reference colour.
+    training class of nearest colour, where brightness counts little, so sunlit and shaded leaves
+    count as the same.
 
-    "Nearest" is by hue and saturation, and hardly by brightness, so sunlit and shaded
-    leaves count as the same. An approximate colour, such as "green", suffices. Without a grey
-    reference, greys match a brown or else the least saturated colour. A class nearly equidistant
-    from two names takes the second if it is unused and another class clearly matches the first.
+    With `colors`, a class takes the name whose region holds its colour, as a pixel does in
+    :class:`PixelClassifier`. An approximate colour, such as "green", suffices. In images that are
+    not RGB, it takes the name of the nearest colour.
 
     Parameters
     ----------
@@ -116,7 +121,7 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         if self.colors is None:
             self._fit_from_masks(segment(self.estimator_, X), masks)
         else:
-            self._fit_from_colors(self.colors, pixels.n_bands)
+            self._fit_from_colors(self.colors, pixels)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -193,7 +198,7 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         for bound in bind_model(self.estimator_, X):
             labels = self._cluster_to_label
             if labels is None:
-                labels = self._references.match_labels(self._convert_palette(bound.template))
+                labels = self._match_labels(self._convert_palette(bound.template))
             template = create_template(self, self.classes_, warnings=bound.template.warnings)
             label_tile = partial(_label_clusters, bound.label_tile, labels)
             yield replace(bound, template=template, label_tile=label_tile, takes_known_labels=False)
@@ -214,22 +219,31 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         self.classes_ = classes
         sums = vote_counts.T @ np.concatenate(palettes)
         self.palette_ = round_to(sums / vote_counts.sum(axis=0).clip(1)[:, None], palettes[0].dtype)
-        self._references = ReferenceColors.from_measured(
+        self._match_labels = partial(
+            _match_nearest,
+            self.data_range_,
             np.concatenate(palettes)[has_votes],
             vote_counts.argmax(axis=1)[has_votes],
-            self.data_range_,
         )
         if is_shared:
             self._cluster_to_label = np.where(
-                has_votes, vote_counts.argmax(axis=1), self._references.match_labels(palettes[0])
+                has_votes, vote_counts.argmax(axis=1), self._match_labels(palettes[0])
             )
 
-    def _fit_from_colors(self, colors: Any, n_colors: int) -> None:
-        references, label_indices = parse_reference_colors(colors, n_colors, self.data_range_)
+    def _fit_from_colors(self, colors: Any, pixels: Pixels) -> None:
+        references, label_indices = parse_reference_colors(colors, pixels.n_bands, self.data_range_)
+        if pixels.n_bands == 3 and self.data_range_.white:
+            rgb = to_rgb8(references, replace(self.data_range_, source="declared"))
+            samples = [sample_image(image).drop_features() for image in pixels.images]
+            space = create_space(samples)
+            regions = ColorRegions.from_colors(rgb, label_indices)
+            regions = regions.move_borders(convert_sample(space, *samples), is_one_image=False)
+            self._match_labels = partial(_match_regions, space, regions)
+        else:
+            self._match_labels = partial(
+                _match_nearest, self.data_range_, references, label_indices
+            )
         self.classes_ = np.array(list(colors))
-        self._references = ReferenceColors.from_approximate(
-            references, label_indices, self.data_range_
-        )
         self.palette_ = references[np.unique(label_indices, return_index=True)[1]]
 
     def _convert_palette(self, result: Segmentation) -> np.ndarray:
@@ -241,6 +255,23 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
 
 def _label_clusters(label_tile: Any, labels: np.ndarray, raster: Any) -> np.ndarray:
     return remap_labels(label_tile(raster), labels)
+
+
+def _match_regions(space: WorkingSpace, regions: ColorRegions, palette: np.ndarray) -> np.ndarray:
+    return regions.label_colors(space.from_colors(palette).T) if len(palette) else np.zeros(1, int)
+
+
+def _match_nearest(
+    data_range: DataRange, references: np.ndarray, label_indices: np.ndarray, palette: np.ndarray
+) -> np.ndarray:
+    """Return the label of the nearest reference, by the ratios of bands where there are any."""
+    values = np.concatenate([references, palette], dtype=np.float64)
+    if data_range.white and values.shape[1] > 1:
+        values = values / data_range.white + 1 / 255
+        brightness = np.linalg.norm(values, axis=1, keepdims=True)
+        values = np.hstack([values / brightness, _BRIGHTNESS_WEIGHT * np.log(brightness)])
+    distances = cdist(values[len(references) :], values[: len(references)])
+    return label_indices[distances.argmin(axis=1)] if len(palette) else np.zeros(1, int)
 
 
 def _check_labels_are_predicted(vote_counts: np.ndarray, classes: np.ndarray) -> None:

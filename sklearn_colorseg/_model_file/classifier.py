@@ -9,13 +9,14 @@ from .._classifier.context import MIN_CONTEXT_RADIUS, count_context_inputs
 from .._classifier.diagnostics import Baseline
 from .._classifier.encoding import Encoder
 from .._classifier.estimator import PixelClassifier
-from .._classifier.examples import MAX_LABELS
 from .._classifier.network import Network
 from .._classifier.pixel_term import count_pixel_inputs
+from .._classifier.region_rule import RegionRule
 from .._classifier.rule import MAX_RADIUS, ContextRule, Rule
 from .._input.space import WorkingSpace
+from .._names.regions import ColorRegions, list_pairs
 from .._numeric.conversions import SPACES
-from .._numeric.labels import to_keys
+from .._numeric.labels import MAX_LABELS, to_keys
 from .._numeric.ranges import DataRange
 from .fields import read_count, read_dtype, read_numbers, read_positive, require
 from .gains import LightModel
@@ -63,13 +64,15 @@ def encode_classifier(classifier: PixelClassifier) -> dict[str, Any]:
 
 
 def _encode_rule(rule: Rule) -> dict[str, Any]:
-    fields = vars(rule) | {"type": "windows"}
+    fields = vars(rule) | {"type": "regions" if isinstance(rule, RegionRule) else "windows"}
     if isinstance(rule, ContextRule):
         fields |= vars(rule.encoder) | {"type": "context"}
+    if isinstance(rule, RegionRule):
+        fields |= rule.regions._asdict()
     return {
         name: value._asdict() if isinstance(value, Network | LightModel) else value
         for name, value in fields.items()
-        if name not in ("space", "encoder", "gains")
+        if name not in ("space", "encoder", "gains", "regions", "pairs")
     }
 
 
@@ -91,10 +94,12 @@ def decode_classifier(fields: dict[str, Any]) -> PixelClassifier:
     classifier.n_features_in_ = 1 if is_grey else space.n_channels
     palette = read_numbers(fields, "palette", (len(classes), n_colors), space.data_range.dtype)
     classifier.palette_ = palette
-    read_rule = {"context": _read_context_rule, "windows": _read_window_rule}[
-        fields["rule"]["type"]
-    ]
-    classifier.rule_ = read_rule(fields["rule"], space, len(classes))
+    readers = {
+        "context": _read_context_rule,
+        "regions": _read_region_rule,
+        "windows": _read_window_rule,
+    }
+    classifier.rule_ = readers[fields["rule"]["type"]](fields["rule"], space, len(classes))
     classifier.baseline_ = _read_baseline(fields["baseline"], space, palette)
     classifier.class_order_ = read_numbers(fields, "class_order", (len(classes),), np.intp)
     require(sorted(classifier.class_order_) == list(range(len(classes))), "class_order is wrong")
@@ -116,6 +121,26 @@ def _read_context_rule(fields: dict[str, Any], space: WorkingSpace, class_count:
         counts["context_network"] = sum(count_context_inputs(radius, space.n_channels))
     networks = [_read_network(fields[key], count, class_count) for key, count in counts.items()]
     return ContextRule(Encoder(space, scale, bool(fields["is_logarithmic"])), radius, *networks)
+
+
+def _read_region_rule(fields: dict[str, Any], space: WorkingSpace, class_count: int) -> Rule:
+    count = read_count("the number of colours", len(fields["points"]), 2, MAX_LABELS)
+    class_indices = read_numbers(fields, "class_indices", (count,), np.intp)
+    require(set(class_indices) == set(range(class_count)), "class_indices is wrong")
+    pair_count = len(list_pairs(class_indices))
+    shapes = {
+        "points": (count, 3),
+        "axes": (pair_count, 3),
+        "limits": (pair_count, 2),
+        "thresholds": (pair_count,),
+    }
+    arrays = {key: read_numbers(fields, key, shape, np.float64) for key, shape in shapes.items()}
+    is_bounded = max(np.abs(array).max() for array in arrays.values()) < 10
+    require(is_bounded and np.diff(arrays["limits"]).min() > 1e-12, "a border is out of range")
+    require(space.name == "oklab", "its colour space is not Oklab")
+    regions = ColorRegions(class_indices=class_indices, pairs=list_pairs(class_indices), **arrays)
+    radius = read_count("the radius", fields["radius"], 0, 1)
+    return RegionRule(space, regions, radius, bool(fields["adapts_light"]))
 
 
 def _read_window_rule(fields: dict[str, Any], space: WorkingSpace, class_count: int) -> Rule:

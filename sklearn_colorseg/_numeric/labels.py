@@ -7,6 +7,9 @@ import numpy as np
 from .jit import as_read_only, compiled
 from .threads import split_rows
 
+MAX_LABELS = 256
+"""The most classes of a classifier."""
+
 # Up to _MAX_SIMD_CLASSES, a vector comparison per class is faster than an addition per pixel.
 _MAX_SIMD_CLASSES, _BLOCK_SIZE = 16, 4096
 

@@ -179,6 +179,9 @@ def get_full_scale(dtype: np.dtype) -> float:
     return 255.0 if dtype.kind == "i" else 1.0
 
 
+BYTE_RANGE = DataRange(np.dtype(np.uint8), 255)
+
+
 def round_to(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Return the nearest values that `dtype` can hold."""
     if dtype.kind == "f":

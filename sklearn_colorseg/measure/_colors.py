@@ -16,7 +16,7 @@ from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.labels import compute_shares
 from .._numeric.nearest import assign
-from .._numeric.ranges import DataRange, to_rgb8
+from .._numeric.ranges import BYTE_RANGE, to_rgb8
 from .._numeric.threads import split_rows
 from .._validation import ParameterError, ParameterName, check_number
 
@@ -25,7 +25,6 @@ _MERGE_THRESHOLD = 3.5
 _MODE_RADII = (6, 60)
 """In 8-bit levels. The wide one chooses the middle of a gradient, which has no narrow mode."""
 _MAX_MODE_CANDIDATES = 512
-_BYTE_RANGE = DataRange(np.dtype(np.uint8), 255)
 
 
 def find_main_colors(
@@ -75,7 +74,7 @@ def find_main_colors(
     ignored = parse_colors(
         [ignore] if isinstance(ignore, str) else [] if ignore is None else ignore,
         3,
-        _BYTE_RANGE,
+        BYTE_RANGE,
         "ignore",
     )
     images = image if is_collection(image := expand_paths(image)) else [image]
@@ -156,7 +155,7 @@ def _mask_colors(raster: Raster, colors: np.ndarray, distance: float) -> Raster:
         raise ParameterError(
             ParameterName("ignore"), f" needs RGB, not {raster.n_colors} bands. Choose three."
         )
-    space = WorkingSpace.from_raw_channels(raster, _BYTE_RANGE, "lab")
+    space = WorkingSpace.from_raw_channels(raster, BYTE_RANGE, "lab")
     centers = space.from_colors(colors)
     width = raster.shape[1]
     valid = np.ones(raster.shape, bool) if raster.valid is None else raster.valid.copy()

@@ -24,7 +24,8 @@ from ._table import Measurement
 from ._zones import Zones
 
 _MAX_MOSAIC_OVERLAY_SIDE = 4096
-_MIN_CLASS_SHARE = 0.001
+MIN_CLASS_SHARE = 0.001
+"""A class under this share of an image may be stray pixels."""
 
 
 class Settings(NamedTuple):
@@ -35,8 +36,8 @@ class Settings(NamedTuple):
     ignored: list[Any]
     min_size: float | str
     split: bool
-    has_last_background: bool
-    """Whether the last class is the background, as it is among colour names."""
+    has_names: bool
+    """Whether the classes are colour names, of which the last is the background."""
 
 
 class _TileCounts(NamedTuple):
@@ -206,7 +207,7 @@ class ImageCounter:
         classes = self._template.classes
         if self._is_ignored.any():
             return int(self._is_ignored.argmax())
-        if self._settings.has_last_background or not classes:
+        if self._settings.has_names or not classes:
             return len(classes) - 1
         if "background" in classes:
             return classes.index("background")
@@ -255,6 +256,6 @@ def _compute_confidence(counts: np.ndarray) -> float:
     predicted_counts, low_margin_counts, runner_up_counts = counts
     candidate_counts = predicted_counts + runner_up_counts
     # A few stray pixels of an absent class say little about the image.
-    weights = np.minimum(candidate_counts / (_MIN_CLASS_SHARE * predicted_counts.sum()), 1)
+    weights = np.minimum(candidate_counts / (MIN_CLASS_SHARE * predicted_counts.sum()), 1)
     shares = (predicted_counts - low_margin_counts) / candidate_counts.clip(1)
     return float(np.average(shares, weights=weights))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -19,12 +20,14 @@ from .._input.pixels import Pixels
 from .._masks.alignment import align_mask
 from .._masks.classes import invert_names, label_truth, list_named_values
 from .._masks.reading import MaskOptions, read_mask
-from .._numeric.labels import to_keys
+from .._names.samples import sample_image, warn_of_absent_names
+from .._numeric.labels import compute_shares, to_keys
+from .._numeric.ranges import to_rgb8
 from .._prediction.binding import add_file_options, bind_image, get_final_step, list_steps
 from .._prediction.saving import check_output_path, save_tiles
 from .._regions.objects import resolve_min_area
 from .._validation import ParameterError, ParameterName, check_flag
-from ._counting import ImageCounter, Settings, check_class_names
+from ._counting import MIN_CLASS_SHARE, ImageCounter, Settings, check_class_names
 from ._margins import get_margin_width
 from ._table import Measurement, join_rows, tabulate_cover
 from ._zones import align_region, align_zones, limit_to_region, read_zone_mask, read_zones
@@ -90,9 +93,9 @@ class CoverMeter:
         named_values = list_named_values(mask_names) or invert_names(step)
         self._mask_options = MaskOptions(ignore_value=ignore_value, named_values=named_values)
         ignored = ignore if isinstance(ignore, list) else [] if ignore is None else [ignore]
-        has_last_background = getattr(step, "colors", None) is not None
+        has_names = getattr(step, "colors", None) is not None
         self._settings = Settings(
-            read_zones(zones), pixel_size, ignored, min_size, split, has_last_background
+            read_zones(zones), pixel_size, ignored, min_size, split, has_names
         )
         check_flag("split", split)
         resolve_min_area(min_size, 0)
@@ -128,7 +131,9 @@ class CoverMeter:
             region = self._region and align_region(self._region, source)
             return Pixels((limit_to_region(source, region) if region else source,), "image")
 
-        self.model = fit_to_names(clone(self.model), expand_paths(images), read)
+        model = clone(self.model)
+        fit_to_names(model, expand_paths(images), read)
+        self.model = model
         return self
 
     def measure(
@@ -195,6 +200,9 @@ class CoverMeter:
         if is_file_or_pillow(image):
             result.file = get_source_name(image)
         result.captured = captured
+        if settings.has_names:
+            table = sample_image(bound.image)
+            result.colors = to_rgb8(table.colors[::16], table.data_range)
         return result
 
     def tabulate(self, measurements: Sequence[Any]) -> dict[str, list[Any]]:
@@ -214,6 +222,10 @@ class CoverMeter:
             m if isinstance(m, Measurement) else Measurement(str(m[0]), str(m[1]), True)
             for m in measurements
         ]
+        if named := [item for item in items if len(item.colors) and item.counts.any()]:
+            shares = [compute_shares(item.counts.sum(axis=0)) for item in named]
+            absent = compress(named[0].classes, np.max(shares, axis=0) < MIN_CLASS_SHARE)
+            warn_of_absent_names(list(absent), np.vstack([item.colors for item in named]))
         return tabulate_cover(
             items, self._list_classes(self._settings.ignored), self._settings.zones is not None
         )

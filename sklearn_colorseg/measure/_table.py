@@ -32,6 +32,8 @@ class Measurement:
     """The predicted shares of the pixels whose true class is known, if others are unknown."""
     captured: str | None = None
     confidence: float | None = None
+    colors: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.uint8))
+    """A few of its pixels in 8-bit RGB, if the classes are colour names."""
     objects: dict[str, list[Any]] | None = None
     overlay: np.ndarray | None = None
     tints: dict[Any, str | None] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Colour names as regions of Oklab."""

@@ -1,0 +1,88 @@
+"""Where two named colours may meet, and where some pixels put their border."""
+
+import numpy as np
+
+DULL_CHROMA = 0.1
+"""In Oklab. Above this a colour is vivid, and its name stands for a hue."""
+NOISE = 0.003
+"""Oklab differences under this are rounding and compression."""
+
+_LIGHTNESS_WEIGHT = 0.2
+"""Shadows change lightness, so it counts only where two names differ much in it."""
+_BORDER_RANGE = np.array([0.13, 0.22, 0.5])
+"""The least, default and greatest border, as shares of the way from a dull colour to a vivid one.
+Things are far duller than their names: a leaf has a third of the chroma of CSS's green."""
+_MAX_DEVIATIONS = 1.5
+"""The rarer side reaches this far from its mean, or halfway to the other side's mean."""
+_BIN_COUNT = 64
+
+
+def find_border(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return an axis from `second` to `first`, and the least, default and greatest border on it."""
+    colors = np.array([first, second])
+    chromas = np.hypot(*colors[:, 1:].T)
+    if chromas[0] < chromas[1]:
+        axis, limits = find_border(second, first)
+        return -axis, -limits[::-1]
+    is_vivid = chromas >= DULL_CHROMA
+    cosine = first[1:] @ second[1:] / chromas.prod() if chromas[1] > NOISE else 0.0
+    similarity = max(cosine, 0) ** 2
+    weight = _LIGHTNESS_WEIGHT * abs(first[0] - second[0])
+    if first[0] < second[0] or not is_vivid[0]:  # Shades of one hue, as pink and purple are.
+        weight = max(weight, similarity)
+    scales = np.array([weight, 1, 1])
+    ends = colors * scales
+    ends[:, 1:] *= DULL_CHROMA / chromas.clip(DULL_CHROMA)[:, None]
+    difference = ends[0] - ends[1]
+    axis = difference / np.linalg.norm(difference)
+    if is_vivid[0] and not is_vivid[1]:
+        # Of a similar hue, the dull colour is the vivid one washed out, so they meet halfway.
+        shares = _BORDER_RANGE + similarity * (0.5 - _BORDER_RANGE[1])
+        limits = axis @ ends[1] + shares * (axis * scales @ (first - second))
+    else:
+        distance = np.hypot(difference[0], min(np.hypot(*difference[1:]), DULL_CHROMA))
+        limits = axis @ ends.mean(axis=0) + np.array([-1, 0, 1]) * distance * np.ptp(_BORDER_RANGE)
+    return axis * scales, limits
+
+
+def choose_thresholds(
+    positions: np.ndarray,
+    pair_indices: np.ndarray,
+    limits: np.ndarray,
+    thresholds: np.ndarray,
+    stiffness: float,
+) -> np.ndarray:
+    """Move each pair's threshold, within its row of `limits`, to part that pair's `positions`.
+
+    The criterion is that of Kittler and Illingworth, "Minimum error thresholding", 1986. Unlike
+    Otsu's it leaves a single mode whole, and then `stiffness` keeps the threshold where it was.
+    """
+    lows, widths = limits[:, :1], np.diff(limits)
+    # The histogram spans twice the range. Its end bins hold all beyond, which tells no more.
+    edges = lows + widths * np.linspace(-0.5, 1.5, _BIN_COUNT + 1)
+    bins = (positions - edges[pair_indices, 0]) * (_BIN_COUNT / 2 / widths[pair_indices, 0])
+    cells = pair_indices * _BIN_COUNT + bins.clip(0, _BIN_COUNT - 1).astype(np.intp)
+    counts = np.bincount(cells, minlength=len(limits) * _BIN_COUNT).reshape(-1, _BIN_COUNT)
+    totals = counts.sum(axis=1, keepdims=True).clip(1)
+    centers = (edges[:, 1:] + edges[:, :-1]) / 2
+    sums = np.cumsum([counts, counts * centers, counts * centers**2], axis=2)
+    is_candidate = np.abs(np.arange(1, _BIN_COUNT + 1) - _BIN_COUNT / 2) <= _BIN_COUNT / 4
+    candidates = edges[:, 1:][:, is_candidate]
+    below = sums[..., is_candidate]
+    # Each of these has the shape (sides, pairs, candidates).
+    sizes, firsts, seconds = np.stack([below, sums[..., -1:] - below], axis=1)
+    means = firsts / sizes.clip(1)
+    variances = seconds / sizes.clip(1) - means**2 + NOISE**2
+    costs = np.sum(sizes / totals * np.log(np.sqrt(variances) * totals / sizes.clip(1)), axis=0)
+    costs += stiffness * np.square((candidates - thresholds[:, None]) / widths)
+    best = ..., np.arange(len(limits)), costs.argmin(axis=1)
+
+    # The criterion gives all blends to the wider side, which would enlarge small things.
+    chosen, middle = candidates[best], means[best].mean(axis=0)
+    reaches = means[best] + np.sqrt(variances[best]) * [[_MAX_DEVIATIONS], [-_MAX_DEVIATIONS]]
+    narrowed = np.where(
+        sizes[best][1] < sizes[best][0],
+        np.maximum(chosen, np.minimum(middle, reaches[1])),
+        np.minimum(chosen, np.maximum(middle, reaches[0])),
+    )
+    return np.asarray(np.where(sizes[best].all(axis=0), narrowed, chosen).clip(*limits.T))
