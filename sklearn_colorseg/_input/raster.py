@@ -172,13 +172,16 @@ class Raster(ImageSource):
 
     def sample_evenly(self, count: int) -> Raster:
         """Return a table of about `count` valid pixels, spaced evenly and deterministically."""
+        return self.take(self.list_even_indices(count))
+
+    def list_even_indices(self, count: int) -> np.ndarray:
         if self.valid is not None and (n_valid := self.n_valid) < self.size:
             count = count * self.size // max(n_valid, 1)
         # Golden-ratio steps avoid aliasing with the row length or a periodic pattern.
         pixel_indices = np.arange(min(count, self.size))
         if count < self.size:
             pixel_indices = (pixel_indices * 0.6180339887498949 % 1 * self.size).astype(np.intp)
-        return self.take(
+        return (
             pixel_indices if self.valid is None else pixel_indices[self.valid.take(pixel_indices)]
         )
 

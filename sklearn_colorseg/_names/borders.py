@@ -7,11 +7,11 @@ DULL_CHROMA = 0.1
 NOISE = 0.003
 """Oklab differences under this are rounding and compression."""
 
-_LIGHTNESS_WEIGHT = 0.2
-"""Shadows change lightness, so it counts only where two names differ much in it."""
-_BORDER_RANGE = np.array([0.13, 0.22, 0.5])
-"""The least, default and greatest border, as shares of the way from a dull colour to a vivid one.
-Things are far duller than their names: a leaf has a third of the chroma of CSS's green."""
+_LIGHTNESS_WEIGHTS = 0.2, 2.0
+"""For two hues, and for two shades of one. Each is multiplied by the names' own difference."""
+_BORDER_RANGE = np.array([0.125, 0.22, 0.46])
+"""The least, default and greatest border, as shares of the way from a dull colour to a vivid one
+of twice `DULL_CHROMA`. Things are far duller than their names: a leaf has a third of that."""
 _MAX_DEVIATIONS = 1.5
 """The rarer side reaches this far from its mean, or halfway to the other side's mean."""
 _BIN_COUNT = 64
@@ -26,11 +26,10 @@ def find_border(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
         return -axis, -limits[::-1]
     is_vivid = chromas >= DULL_CHROMA
     cosine = first[1:] @ second[1:] / chromas.prod() if chromas[1] > NOISE else 0.0
-    similarity = max(cosine, 0) ** 2
-    weight = _LIGHTNESS_WEIGHT * abs(first[0] - second[0])
-    if first[0] < second[0] or not is_vivid[0]:  # Shades of one hue, as pink and purple are.
-        weight = max(weight, similarity)
-    scales = np.array([weight, 1, 1])
+    similarity = max(cosine, 0) ** 3
+    are_shades = first[0] < second[0] or not is_vivid[0]  # As purple and pink are.
+    weight = np.interp(similarity * are_shades, (0, 1), _LIGHTNESS_WEIGHTS)
+    scales = np.array([weight * abs(first[0] - second[0]), 1, 1])
     ends = colors * scales
     ends[:, 1:] *= DULL_CHROMA / chromas.clip(DULL_CHROMA)[:, None]
     difference = ends[0] - ends[1]
@@ -38,7 +37,9 @@ def find_border(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     if is_vivid[0] and not is_vivid[1]:
         # Of a similar hue, the dull colour is the vivid one washed out, so they meet halfway.
         shares = _BORDER_RANGE + similarity * (0.5 - _BORDER_RANGE[1])
-        limits = axis @ ends[1] + shares * (axis * scales @ (first - second))
+        limits = axis @ ends[1] + shares * (axis @ (ends[0] * [1, 2, 2] - ends[1]))
+        past_grey = axis[0] * ends[1, 0] + 6 * NOISE
+        limits += max(past_grey - limits[0], 0)
     else:
         distance = np.hypot(difference[0], min(np.hypot(*difference[1:]), DULL_CHROMA))
         limits = axis @ ends.mean(axis=0) + np.array([-1, 0, 1]) * distance * np.ptp(_BORDER_RANGE)

@@ -1,6 +1,8 @@
 """The main colours of images."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,20 +18,20 @@ from .._input.raster import Raster
 from .._input.space import WorkingSpace
 from .._numeric.labels import compute_shares
 from .._numeric.nearest import assign
-from .._numeric.ranges import BYTE_RANGE, to_rgb8
+from .._numeric.ranges import BYTE_RANGE, format_hex_colors, to_rgb8
 from .._numeric.threads import split_rows
 from .._validation import ParameterError, ParameterName, check_number
+from ._swatches import ColorSample, choose_swatches, convert_to_lab
 
 _MERGE_THRESHOLD = 3.5
 """Below the default, because a designer names accents that are too small to be measured."""
-_MODE_RADII = (6, 60)
-"""In 8-bit levels. The wide one chooses the middle of a gradient, which has no narrow mode."""
-_MAX_MODE_CANDIDATES = 512
+_MAX_BLEND_SHARE = 0.1
+_DEFAULT_COUNT, _SAMPLE_SIZE, _MIN_SAMPLE_SIZE = 16, 2**15, 256
 
 
 def find_main_colors(
     image: Any,
-    n_colors: int = 16,
+    n_colors: int | None = None,
     *,
     ignore: Any = None,
     ignore_within: float = 12.0,
@@ -38,14 +40,16 @@ def find_main_colors(
 ) -> dict[str, list[Any]]:
     """Find the colours that a designer would name, by falling share.
 
-    A shaded surface is one colour, and the blends along edges are none.
+    A share is that of the pixels nearest to a colour. If `n_colors` allows, most of them are
+    within 20 CIELAB units of it. The blends along edges get no colour of their own.
 
     Parameters
     ----------
     image : image, stack or collection
         Several images share one list of colours.
-    n_colors : int, default=16
-        The greatest number of colours. There are fewer if the image has fewer.
+    n_colors : int, default=None
+        The greatest number of colours. There are fewer if the image has fewer. None is 16, or
+        the `quantizer`'s number.
     ignore : list of str or array-like of shape (n, 3), default=None
         Backdrop colours to leave out, as CSS names or 8-bit values.
     ignore_within : float, default=12.0
@@ -69,7 +73,7 @@ def find_main_colors(
     >>> find_main_colors(flag)
     {'hex': ['#ffffff', '#c80000'], 'rgb': [(255, 255, 255), (200, 0, 0)], 'share': [0.75, 0.25]}
     """
-    check_number("n_colors", n_colors, 1, integer=True)
+    check_number("n_colors", n_colors, 1, integer=True, allowed_values=[None])
     check_number("ignore_within", ignore_within, 0, 300)
     ignored = parse_colors(
         [ignore] if isinstance(ignore, str) else [] if ignore is None else ignore,
@@ -83,63 +87,71 @@ def find_main_colors(
         pixels = read_pixels(
             open_file(source, n_jobs, True) if is_file_or_pillow(source) else source
         )
-        pixels = pixels if quantizer else transform_images(_mask_faint_pixels, pixels)
-        if not len(ignored):
-            return pixels
-        return transform_images(lambda raster: _mask_colors(raster, ignored, ignore_within), pixels)
+        if len(ignored) and pixels.n_bands != 3:
+            raise ParameterError(
+                ParameterName("ignore"), f" needs RGB, not {pixels.n_bands} bands. Choose three."
+            )
+        if quantizer is None:
+            return transform_images(_mask_faint_pixels, pixels)
+        mask_ignored = partial(_mask_colors, colors=ignored, distance=ignore_within)
+        return transform_images(mask_ignored, pixels) if len(ignored) else pixels
 
-    model = clone(
-        quantizer
-        or HierarchicalHistogramClusterer(merge_threshold=_MERGE_THRESHOLD, spatial_weight=0)
-    )
-    model.set_params(compute_labels=False, n_jobs=n_jobs)
-    for source in images:  # One image's shares are counted, and those of several are sampled.
-        (model.fit if len(images) == 1 else model.partial_fit)(read(source))
-    palette = model.palette_
-    counts = model.counts_
-    if quantizer is None and len(counts):
-        palette, counts = _find_class_modes(model, n_colors)
-    colors = to_rgb8(palette, model.data_range_)
+    if quantizer is None:
+        colors, counts = _find_swatches(
+            map(read, images), len(images), n_colors, ignored, ignore_within, n_jobs
+        )
+    else:
+        model = clone(quantizer).set_params(compute_labels=False, n_jobs=n_jobs)
+        if n_colors and (model.n_clusters == "auto" or model.n_clusters > n_colors):
+            model.set_params(n_clusters=n_colors)
+        for source in images:  # One image's shares are counted, and those of several are sampled.
+            (model.fit if len(images) == 1 else model.partial_fit)(read(source))
+        colors, counts = to_rgb8(model.palette_, model.data_range_), model.counts_
     if not len(colors):
         raise ValueError("There are no colours: every pixel is transparent, masked or ignored.")
     order = np.argsort(-counts, kind="stable")
     rgb = [tuple(color) for color in colors[order].tolist()]
     shares = compute_shares(counts[order]).tolist()
-    return {"hex": ["#" + bytes(color).hex() for color in rgb], "rgb": rgb, "share": shares}
+    return {"hex": format_hex_colors(colors[order], BYTE_RANGE), "rgb": rgb, "share": shares}
 
 
-def _find_class_modes(
-    model: HierarchicalHistogramClusterer, max_count: int
+def _find_swatches(
+    images: Iterable[Pixels],
+    image_count: int,
+    max_count: int | None,
+    ignored: np.ndarray,
+    ignore_within: float,
+    n_jobs: int | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the most frequent colour of each class, and its count, for up to `max_count`.
-
-    A mean or a median would mix a thin ink with its edges.
-    """
-    groups = np.arange(model.n_clusters_)
-    node_labels = model.leaf_labels_.tolist()
-    for left, right in model.children_:  # Continue up the hierarchy while there are too many.
-        node_labels.append(node_labels[left])
-        if len(set(groups)) > max_count:
-            groups[groups == groups[node_labels[right]]] = groups[node_labels[left]]
-    groups = np.unique(groups, return_inverse=True)[1]
-    pixels, (weights,) = model._summary.to_weighted_table()
-    colors = pixels.rasters[0].colors
-    labels = groups[model.predict(pixels)]
-    counts = np.bincount(groups, model.counts_)
-    modes = model.palette_[np.unique(groups, return_index=True)[1]]
-    paper = to_rgb8(modes, model.data_range_)[counts.argmax()].astype(float)
-    for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        members = members[:: 1 + len(members) // _MAX_MODE_CANDIDATES]
-        levels = to_rgb8(colors[members], model.data_range_)
-        squares = cdist(levels, levels, "sqeuclidean")
-        densities = [
-            np.exp(-squares / (2 * r**2)) @ np.asarray(weights)[members] for r in _MODE_RADII
-        ]
-        # An ink is further from the paper than its blends are.
-        contrasts = np.square(levels - paper).sum(axis=1) if label != counts.argmax() else 1
-        modes[label] = colors[members[np.argmax(np.prod(densities, axis=0) * contrasts**2)]]
-    return modes, counts
+    """Return typical colours of the clusterer's classes, and how many pixels are nearest each."""
+    model = HierarchicalHistogramClusterer(
+        merge_threshold=_MERGE_THRESHOLD, spatial_weight=0, compute_labels=False, n_jobs=n_jobs
+    )
+    tables = []
+    parts = []
+    for pixels in images:  # An ignored colour is clustered too, so that it keeps its blends.
+        model.partial_fit(pixels)
+        count = max(_SAMPLE_SIZE // (image_count * len(pixels.images)), _MIN_SAMPLE_SIZE)
+        for raster in pixels.rasters:
+            pixel_indices = raster.list_even_indices(count)
+            tables += [raster.take(pixel_indices)] if len(pixel_indices) else []
+            parts.append(ColorSample.from_raster(raster, pixel_indices))
+    sample = ColorSample(*map(np.concatenate, zip(*parts, strict=True)))
+    is_kept = (
+        cdist(sample.points, convert_to_lab(ignored)).min(axis=1, initial=np.inf) > ignore_within
+    )
+    if not is_kept.any():
+        return sample.colors[:0], sample.weights[:0]
+    labels = np.concatenate(model.predict(Pixels(tables, "collection")), axis=None)
+    paper = np.median(sample.points[labels == np.bincount(labels, sample.weights).argmax()], axis=0)
+    # What is left of a mostly ignored class needs a swatch only if it is more than blends.
+    is_class = np.bincount(labels, is_kept - 0.5) > 0
+    is_class |= np.bincount(labels, is_kept * (_MAX_BLEND_SHARE - sample.is_blend)) > 0
+    labels = np.where(is_class[labels], labels, -1)[is_kept]
+    sample = sample.take(is_kept)
+    swatches = choose_swatches(sample, labels, paper, max_count or _DEFAULT_COUNT)
+    nearest = sample.find_nearest(sample.points[swatches])[0]
+    return sample.colors[swatches], np.bincount(nearest, sample.weights)
 
 
 def _mask_faint_pixels(raster: Raster) -> Raster:
@@ -151,10 +163,6 @@ def _mask_faint_pixels(raster: Raster) -> Raster:
 
 def _mask_colors(raster: Raster, colors: np.ndarray, distance: float) -> Raster:
     """Mask the pixels within a CIELAB distance of any of some 8-bit colours."""
-    if raster.n_colors != 3:
-        raise ParameterError(
-            ParameterName("ignore"), f" needs RGB, not {raster.n_colors} bands. Choose three."
-        )
     space = WorkingSpace.from_raw_channels(raster, BYTE_RANGE, "lab")
     centers = space.from_colors(colors)
     width = raster.shape[1]
