@@ -9,11 +9,11 @@ NOISE = 0.003
 
 _LIGHTNESS_WEIGHTS = 0.2, 2.0
 """For two hues, and for two shades of one. Each is multiplied by the names' own difference."""
-_BORDER_RANGE = np.array([0.125, 0.22, 0.46])
+_BORDER_RANGE = np.array([0.135, 0.2, 0.47])
 """The least, default and greatest border, as shares of the way from a dull colour to a vivid one
 of twice `DULL_CHROMA`. Things are far duller than their names: a leaf has a third of that."""
-_MAX_DEVIATIONS = 1.5
-"""The rarer side reaches this far from its mean, or halfway to the other side's mean."""
+_MAX_DEVIATIONS = 1.5, 4.0
+"""How near centring may bring a border to the mean of its rarer side, and of its more common one."""
 _BIN_COUNT = 64
 
 
@@ -26,7 +26,7 @@ def find_border(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
         return -axis, -limits[::-1]
     is_vivid = chromas >= DULL_CHROMA
     cosine = first[1:] @ second[1:] / chromas.prod() if chromas[1] > NOISE else 0.0
-    similarity = max(cosine, 0) ** 3
+    similarity = max(cosine, 0) ** 4
     are_shades = first[0] < second[0] or not is_vivid[0]  # As purple and pink are.
     weight = np.interp(similarity * are_shades, (0, 1), _LIGHTNESS_WEIGHTS)
     scales = np.array([weight * abs(first[0] - second[0]), 1, 1])
@@ -78,12 +78,10 @@ def choose_thresholds(
     costs += stiffness * np.square((candidates - thresholds[:, None]) / widths)
     best = ..., np.arange(len(limits)), costs.argmin(axis=1)
 
-    # The criterion gives all blends to the wider side, which would enlarge small things.
-    chosen, middle = candidates[best], means[best].mean(axis=0)
-    reaches = means[best] + np.sqrt(variances[best]) * [[_MAX_DEVIATIONS], [-_MAX_DEVIATIONS]]
-    narrowed = np.where(
-        sizes[best][1] < sizes[best][0],
-        np.maximum(chosen, np.minimum(middle, reaches[1])),
-        np.minimum(chosen, np.maximum(middle, reaches[0])),
-    )
-    return np.asarray(np.where(sizes[best].all(axis=0), narrowed, chosen).clip(*limits.T))
+    # The criterion gives all blends to the wider side, so centre the border in any gap.
+    is_common = sizes[best] >= sizes[best][::-1]
+    reaches = np.sqrt(variances[best]) * np.take(_MAX_DEVIATIONS, is_common) * [[1], [-1]]
+    low, high = means[best] + reaches
+    chosen = candidates[best]
+    middle = means[best].mean(axis=0).clip(np.minimum(chosen, low), np.maximum(chosen, high))
+    return np.asarray(np.where(sizes[best].all(axis=0), middle, chosen).clip(*limits.T))

@@ -15,7 +15,7 @@ from .._numeric.simd import SIMD_WIDTH
 from .._validation import ParameterError, ParameterName, check_number
 from .borders import DULL_CHROMA, NOISE, choose_thresholds, find_border
 
-_BROWNS = "saddlebrown", "#6e5941"
+_BROWNS = "saddlebrown", "#705740"
 """A vivid colour near the first has the chroma of the second. CSS's browns are brick red, but
 people call soil and bark brown."""
 _STIFFNESSES = 0.15, 1.2

@@ -25,7 +25,6 @@ from ._swatches import ColorSample, choose_swatches, convert_to_lab
 
 _MERGE_THRESHOLD = 3.5
 """Below the default, because a designer names accents that are too small to be measured."""
-_MAX_BLEND_SHARE = 0.1
 _DEFAULT_COUNT, _SAMPLE_SIZE, _MIN_SAMPLE_SIZE = 16, 2**15, 256
 
 
@@ -144,12 +143,8 @@ def _find_swatches(
         return sample.colors[:0], sample.weights[:0]
     labels = np.concatenate(model.predict(Pixels(tables, "collection")), axis=None)
     paper = np.median(sample.points[labels == np.bincount(labels, sample.weights).argmax()], axis=0)
-    # What is left of a mostly ignored class needs a swatch only if it is more than blends.
-    is_class = np.bincount(labels, is_kept - 0.5) > 0
-    is_class |= np.bincount(labels, is_kept * (_MAX_BLEND_SHARE - sample.is_blend)) > 0
-    labels = np.where(is_class[labels], labels, -1)[is_kept]
     sample = sample.take(is_kept)
-    swatches = choose_swatches(sample, labels, paper, max_count or _DEFAULT_COUNT)
+    swatches = choose_swatches(sample, labels[is_kept], paper, max_count or _DEFAULT_COUNT)
     nearest = sample.find_nearest(sample.points[swatches])[0]
     return sample.colors[swatches], np.bincount(nearest, sample.weights)
 

@@ -61,18 +61,21 @@ def choose_swatches(
 ) -> list[int]:
     """Return the index of a colour for each class, and of more where one is not typical.
 
-    A label of -1 needs none. `paper` is the CIELAB colour that most of the image has.
+    `paper` is the CIELAB colour that most of the image has.
     """
-    classes = [np.flatnonzero(labels == label) for label in np.unique(labels[labels >= 0])]
-    swatches = [_choose_swatch(sample, m, paper) for m in classes or [np.arange(len(labels))]]
-    swatches = list({tuple(sample.colors[index]): index for index in swatches}.values())
+    labels = np.unique(labels, return_inverse=True)[1]
+    classes = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
+    indices = np.array([_choose_swatch(sample, members, paper) for members in classes])
+    is_edge = np.bincount(labels, sample.is_blend - 0.5) > 0
+    is_edge &= _find_tints(sample.points[indices] - paper)
+    swatches = list({tuple(sample.colors[index]): index for index in indices[~is_edge]}.values())
     rows = np.arange(0, len(labels), 1 + len(labels) // _MAX_ASSIGNED_COUNT)
     coarse = sample.take(rows)
     while len(swatches) > max_count:  # Drop the one whose pixels the others show best.
         centers = sample.points[swatches]
         counts = np.bincount(coarse.find_nearest(centers)[0], coarse.weights, len(centers))
         del swatches[np.argmin(counts * np.sort(cdist(centers, centers))[:, 1] ** 2)]
-    weights = coarse.weights * (~coarse.is_blend & (labels[rows] >= 0))
+    weights = coarse.weights * (~coarse.is_blend & ~is_edge[labels[rows]])
     for _ in range(2 * min(max_count, len(rows))):
         nearest, is_near = coarse.find_nearest(sample.points[swatches])
         deficits = np.bincount(nearest, weights * (_MIN_TYPICAL_SHARE - is_near))
@@ -85,6 +88,16 @@ def choose_swatches(
             swatches[deficits.argmax()] = _choose_swatch(sample, rows[is_member], paper)
             weights = weights * ~is_member
     return swatches
+
+
+def _find_tints(offsets: np.ndarray) -> np.ndarray:
+    """Flag each colour that lies between the paper and another, given their offsets from it."""
+    products = offsets @ offsets.T
+    squares = products.diagonal()
+    residuals = squares[:, None] - products.clip(0) ** 2 / squares.clip(1)
+    return np.asarray(
+        ((residuals < _TYPICAL_DISTANCE**2) & (squares[:, None] < squares)).any(axis=1)
+    )
 
 
 def _choose_swatch(sample: ColorSample, members: np.ndarray, paper: np.ndarray) -> int:

@@ -35,7 +35,11 @@ def photos(tmp_path, monkeypatch):
     """Change to a temporary directory whose photos/ has images of 0, 4 and 20 plants."""
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
-    pairs = [make_seedlings((150, 200), n_plants=n, random_state=n) for n in (0, 4, 20)]
+    # The specks are pale green, so the bare soil has none.
+    pairs = [
+        make_seedlings((150, 200), n_plants=n, n_specks=150 * (n > 0), random_state=n)
+        for n in (0, 4, 20)
+    ]
     for index, (image, _) in enumerate(pairs):
         Image.fromarray(image).save(f"photos/{index}.png")
     return pairs
