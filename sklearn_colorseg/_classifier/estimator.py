@@ -24,7 +24,7 @@ from .._masks.inputs import read_masks
 from .._masks.mask import Mask
 from .._names.regions import ColorRegions
 from .._names.samples import convert_sample, create_space, sample_images, warn_of_absent_names
-from .._numeric.labels import compute_ious, remap_labels, to_keys
+from .._numeric.labels import compute_ious, count_cooccurrences, remap_labels, to_keys
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import BYTE_RANGE, DataRange, describe_range_mismatch, round_to, to_rgb8
 from .._numeric.threads import single_threaded_blas
@@ -178,7 +178,8 @@ class PixelClassifier(ChannelsMixin, ClassifierMixin, BaseEstimator):
                     " takes the place of masks, so pass no y or sample_weight.",
                 )
             read = partial(read_input, n_jobs=self.n_jobs, allows_windows=True)
-            warn_of_absent_names(*fit_to_names(self, split_images(X)[0], read))
+            counts, colors = fit_to_names(self, split_images(X)[0], read)
+            warn_of_absent_names(self.classes_.tolist(), counts, colors)
             return self
         data = read_input(X, self.n_jobs)
         warn_of_range_mismatch(data, data.data_range)
@@ -407,7 +408,7 @@ def score_left_out(classifier: PixelClassifier, X: Any, y: Any, max_count: int) 
 def fit_to_names(
     model: PixelClassifier, images: Sequence[Any], read: Callable[[Any], Pixels]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Fit `model` by its `colors`. Return the names that its sample lacks, and that sample."""
+    """Fit `model` by its `colors`. Return each sampled image's class counts, and their colours."""
     model.check_parameters()
     assert model.colors
     references, name_indices = parse_reference_colors(model.colors, 3, BYTE_RANGE)
@@ -431,4 +432,6 @@ def fit_to_names(
     means[is_absent] = firsts[is_absent] * (space.white / 255)
     model.palette_ = round_to(means, space.data_range.dtype)
     model._record_input(images, data)
-    return classes[is_absent], to_rgb8(colors, space.data_range)
+    image_indices = np.repeat(range(len(samples)), [sample.size for sample in samples])
+    counts = count_cooccurrences(image_indices, labels, (len(samples), len(classes)))
+    return counts, to_rgb8(colors, space.data_range)

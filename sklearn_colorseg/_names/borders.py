@@ -13,7 +13,7 @@ _BORDER_RANGE = np.array([0.135, 0.2, 0.47])
 """The least, default and greatest border, as shares of the way from a dull colour to a vivid one
 of twice `DULL_CHROMA`. Things are far duller than their names: a leaf has a third of that."""
 _MAX_DEVIATIONS = 1.5, 4.0
-"""How near centring may bring a border to the mean of its rarer side, and of its more common one."""
+"""How near to the mean of its rarer side, and of the other, a border may be centred."""
 _BIN_COUNT = 64
 
 
@@ -32,18 +32,25 @@ def find_border(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.n
     scales = np.array([weight * abs(first[0] - second[0]), 1, 1])
     ends = colors * scales
     ends[:, 1:] *= DULL_CHROMA / chromas.clip(DULL_CHROMA)[:, None]
-    difference = ends[0] - ends[1]
-    axis = difference / np.linalg.norm(difference)
     if is_vivid[0] and not is_vivid[1]:
-        # Of a similar hue, the dull colour is the vivid one washed out, so they meet halfway.
+        # Of a similar hue, the dull colour is the vivid one washed out. Then chroma parts them,
+        # and they meet halfway.
+        far_end = similarity * first * scales + (1 - similarity) * ends[0] * [1, 2, 2]
+        axis = _normalize(ends[0] + min(2 * similarity, 1) * (far_end - ends[0]) - ends[1])
         shares = _BORDER_RANGE + similarity * (0.5 - _BORDER_RANGE[1])
-        limits = axis @ ends[1] + shares * (axis @ (ends[0] * [1, 2, 2] - ends[1]))
-        past_grey = axis[0] * ends[1, 0] + 6 * NOISE
-        limits += max(past_grey - limits[0], 0)
+        limits = axis @ ends[1] + shares * (axis @ (far_end - ends[1]))
+        # Grey and its noise keep the dull name, even if that has the opposite hue.
+        limits += max(axis[0] * ends[1, 0] + 6 * NOISE - limits[0], 0)
     else:
+        difference = ends[0] - ends[1]
+        axis = _normalize(difference)
         distance = np.hypot(difference[0], min(np.hypot(*difference[1:]), DULL_CHROMA))
         limits = axis @ ends.mean(axis=0) + np.array([-1, 0, 1]) * distance * np.ptp(_BORDER_RANGE)
     return axis * scales, limits
+
+
+def _normalize(vector: np.ndarray) -> np.ndarray:
+    return np.asarray(vector / np.linalg.norm(vector))
 
 
 def choose_thresholds(

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.source import ImageSource
 from .._input.space import WorkingSpace
+from .._numeric.labels import MIN_CLASS_SHARE, compute_shares
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import BYTE_RANGE, RANGE_ADVICE, DataRange, format_hex_colors
 from .._numeric.threads import map_on_threads
@@ -80,11 +82,13 @@ def describe_colors(colors: np.ndarray, max_count: int) -> str:
     return ", ".join(format_hex_colors(means[order], BYTE_RANGE))
 
 
-def warn_of_absent_names(names: Collection[Any], colors: np.ndarray) -> None:
-    """Report names that no image shows, beside the main ones of the images' 8-bit `colors`."""
-    if len(names) and len(colors):
+def warn_of_absent_names(names: Sequence[Any], counts: Any, colors: np.ndarray) -> None:
+    """Report the names that no image's row of `counts` has, with the main 8-bit `colors`."""
+    is_absent = compute_shares(np.asarray(counts), 0.0).max(axis=0) < MIN_CLASS_SHARE
+    if is_absent.any() and not is_absent.all():
+        listed = " or ".join(repr(name) for name in compress(names, is_absent))
         warnings.warn(
-            f"No image has the colour of {' or '.join(repr(str(name)) for name in names)}. "
+            f"No image has the colour of {listed}. "
             f"The main colours are {describe_colors(colors, 5)}.",
             stacklevel=3,
         )

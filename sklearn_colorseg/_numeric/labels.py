@@ -9,6 +9,8 @@ from .threads import split_rows
 
 MAX_LABELS = 256
 """The most classes of a classifier."""
+MIN_CLASS_SHARE = 0.001
+"""A class under this share of an image may be stray pixels."""
 
 # Up to _MAX_SIMD_CLASSES, a vector comparison per class is faster than an addition per pixel.
 _MAX_SIMD_CLASSES, _BLOCK_SIZE = 16, 4096

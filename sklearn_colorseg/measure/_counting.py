@@ -12,7 +12,13 @@ from .._input.areas import find_pixel_area
 from .._input.source import Tile
 from .._masks.mask import Mask
 from .._numeric.jit import as_read_only, compiled
-from .._numeric.labels import compute_ious, compute_shares, count_labels, remap_labels
+from .._numeric.labels import (
+    MIN_CLASS_SHARE,
+    compute_ious,
+    compute_shares,
+    count_labels,
+    remap_labels,
+)
 from .._numeric.ranges import to_rgb8
 from .._prediction.binding import BoundModel, Segmentation
 from .._regions.objects import find_objects, resolve_min_area, tabulate_regions
@@ -24,8 +30,6 @@ from ._table import Measurement
 from ._zones import Zones
 
 _MAX_MOSAIC_OVERLAY_SIDE = 4096
-MIN_CLASS_SHARE = 0.001
-"""A class under this share of an image may be stray pixels."""
 
 
 class Settings(NamedTuple):

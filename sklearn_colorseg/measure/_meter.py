@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -21,13 +20,13 @@ from .._masks.alignment import align_mask
 from .._masks.classes import invert_names, label_truth, list_named_values
 from .._masks.reading import MaskOptions, read_mask
 from .._names.samples import sample_image, warn_of_absent_names
-from .._numeric.labels import compute_shares, to_keys
+from .._numeric.labels import to_keys
 from .._numeric.ranges import to_rgb8
 from .._prediction.binding import add_file_options, bind_image, get_final_step, list_steps
 from .._prediction.saving import check_output_path, save_tiles
 from .._regions.objects import resolve_min_area
 from .._validation import ParameterError, ParameterName, check_flag
-from ._counting import MIN_CLASS_SHARE, ImageCounter, Settings, check_class_names
+from ._counting import ImageCounter, Settings, check_class_names
 from ._margins import get_margin_width
 from ._table import Measurement, join_rows, tabulate_cover
 from ._zones import align_region, align_zones, limit_to_region, read_zone_mask, read_zones
@@ -222,10 +221,9 @@ class CoverMeter:
             m if isinstance(m, Measurement) else Measurement(str(m[0]), str(m[1]), True)
             for m in measurements
         ]
-        if named := [item for item in items if len(item.colors) and item.counts.any()]:
-            shares = [compute_shares(item.counts.sum(axis=0)) for item in named]
-            absent = compress(named[0].classes, np.max(shares, axis=0) < MIN_CLASS_SHARE)
-            warn_of_absent_names(list(absent), np.vstack([item.colors for item in named]))
+        if named := [item for item in items if len(item.colors)]:
+            counts = [item.counts.sum(axis=0) for item in named]
+            warn_of_absent_names(named[0].classes, counts, np.vstack([m.colors for m in named]))
         return tabulate_cover(
             items, self._list_classes(self._settings.ignored), self._settings.zones is not None
         )

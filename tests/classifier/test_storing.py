@@ -123,10 +123,10 @@ def compute_checksum(fields, version):
     return zlib.crc32((numbers + 0.0).astype("<f8").tobytes())
 
 
-@pytest.fixture(params=["version_1", "version_2", "version_3", "current"])
+@pytest.fixture(params=["version_1", "version_2", "version_3", "names"])
 def model_text(request, field, tmp_path):
     """The content of a model file of each format version, and of one that is saved now."""
-    if request.param != "current":
+    if request.param != "names":
         return VERSION_1.with_stem(request.param).read_text()
     classifier = PixelClassifier(colors={"plant": "green", "soil": "brown"}).fit(field[0][0])
     io.save_model(classifier, tmp_path / "current.model")
@@ -139,7 +139,11 @@ def test_changed_number_with_recomputed_checksum_reaches_the_model(
     fields, path = json.loads(model_text), tmp_path / "m"
     assert compute_checksum(fields, fields["version"]) == fields["checksum"]
     step = fields.get("steps", [fields])[0]
-    (step.get("biases") or step["rule"]["pixel_network"]["output"][0])[0] = 1e6
+    rule = step.get("rule", step)
+    if "thresholds" in rule:
+        rule["thresholds"], rule["limits"] = [-5], [[-6, -4]]
+    else:
+        (rule.get("biases") or rule["pixel_network"]["output"][0])[0] = 1e6
     path.write_text(json.dumps(fields))
     with pytest.raises(ValueError, match="checksum"):
         io.load_model(path)

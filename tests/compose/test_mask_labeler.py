@@ -99,12 +99,12 @@ def test_reference_colors_label_sky_and_cell_images():
     assert predict_patch_names(cell, (255, 249, 250), (191, 129, 152), (93, 21, 111)) == list(cell)
 
 
-def test_ambiguous_cluster_takes_unused_label_only_if_another_matches_confidently():
+def test_other_clusters_move_the_border_around_an_ambiguous_one():
     colors, ambiguous = {"plant": "green", "soil": "brown"}, (110, 124, 100)
     leaf, soil = (50, 130, 50), (120, 90, 60)
     assert predict_patch_names(colors, ambiguous) == ["plant"]
     assert predict_patch_names(colors, ambiguous, leaf) == ["soil", "plant"]
-    assert predict_patch_names(colors, ambiguous, leaf, soil) == ["plant", "plant", "soil"]
+    assert predict_patch_names(colors, ambiguous, soil) == ["plant", "soil"]
 
 
 def test_labeler_supports_grid_search(field):

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
+from scipy.spatial.distance import cdist
+from skimage import data
 from skimage.color import deltaE_cie76, rgb2lab
 
 from sklearn_colorseg import SOFMQuantizer
@@ -104,3 +106,36 @@ def test_quantizer_gives_mean_colors_and_stays_unfitted():
 def test_invalid_input_is_refused(image, options, message):
     with pytest.raises(ValueError, match=message):
         find_main_colors(image, **options)
+
+
+@pytest.mark.parametrize(
+    ("n_clusters", "n_colors", "expected"), [("auto", 4, 4), (8, 4, 4), (3, 4, 3), (20, None, 20)]
+)
+def test_n_colors_limits_a_quantizer(small_photo, n_clusters, n_colors, expected):
+    table = find_main_colors(small_photo, n_colors, quantizer=SOFMQuantizer(n_clusters))
+    assert len(table["hex"]) == expected
+
+
+@pytest.mark.parametrize("name", ["astronaut", "coffee", "chelsea", "rocket", "shaded grey"])
+def test_most_pixels_of_each_share_are_near_their_swatch(name):
+    ramp = np.linspace(20, 255, 300).astype(np.uint8)[:, None, None]
+    image = np.tile(ramp, (1, 60, 3)) if name == "shaded grey" else getattr(data, name)()
+    table = find_main_colors(image)
+    distances = cdist(rgb2lab(image).reshape(-1, 3), rgb2lab(np.uint8(table["rgb"])))
+    counts = np.bincount(distances.argmin(axis=1))
+    assert_allclose(table["share"], counts / counts.sum(), atol=0.01)
+    assert (np.bincount(distances.argmin(axis=1), distances.min(axis=1) < 20) > counts / 2).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("size", [36, 60])
+@pytest.mark.parametrize("paper", ["white", "black"])
+def test_ignored_paper_leaves_only_the_inks(tmp_path, paper, size, suffix):
+    inks = [(40, 90, 200), (220, 70, 40)]
+    image = Image.new("RGB", (420, 110), paper)
+    for left, text, ink in zip((10, 260), ("Meadow", "Mill"), inks, strict=True):
+        ImageDraw.Draw(image).text((left, 20), text, ink, ImageFont.load_default(size))
+    image.save(path := tmp_path / f"logo.{suffix}")
+    assert_allclose(
+        find_main_colors(path, ignore=paper)["rgb"], inks, atol=30 if suffix == "jpg" else 0
+    )
