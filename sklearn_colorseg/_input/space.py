@@ -15,7 +15,7 @@ from .._numeric.planes import (
     allocate_scratch,
     read_run,
 )
-from .._numeric.ranges import RANGE_ADVICE, DataRange, round_to
+from .._numeric.ranges import BYTE_RANGE, RANGE_ADVICE, DataRange, round_to
 from .._numeric.simd import SIMD_WIDTH
 from .._validation import ParameterError, ParameterName
 from .raster import Raster, flatten_valid_mask, get_compiled_dtype
@@ -185,6 +185,11 @@ class WorkingSpace:
             top = (self.brightest or self.white) / self.white
             colors = to_srgb(padded, SPACES[self.name], top)[:, : self.n_colors] * self.white
         return round_to(colors, self.data_range.dtype)
+
+
+def convert_rgb8(colors: np.ndarray, name: str) -> np.ndarray:
+    """Convert rows of 8-bit RGB to rows in a perceptual space."""
+    return WorkingSpace(BYTE_RANGE, name, 3, 3, np.zeros(3), 1.0).from_colors(colors).T.copy()
 
 
 def choose_space(sample: Raster, color_space: str | None, is_table: bool = False) -> WorkingSpace:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input.colors import parse_colors
-from .._input.images import read_array
-from .._input.space import WorkingSpace
+from .._input.space import convert_rgb8
 from .._numeric import simd
 from .._numeric.jit import as_read_only, compiled
 from .._numeric.labels import MAX_LABELS
@@ -41,8 +40,8 @@ class ColorRegions(NamedTuple):
     def from_colors(cls, colors: np.ndarray, class_indices: np.ndarray) -> ColorRegions:
         """Put the borders between some 8-bit RGB colours at their defaults."""
         check_number("the number of colors", len(colors), 1, MAX_LABELS)
-        points = convert_to_oklab(colors)
-        vivid_brown, dull_brown = convert_to_oklab(parse_colors(_BROWNS, 3, BYTE_RANGE, ""))
+        points = convert_rgb8(colors, "oklab")
+        vivid_brown, dull_brown = convert_rgb8(parse_colors(_BROWNS, 3, BYTE_RANGE, ""), "oklab")
         is_brown = np.linalg.norm(points - vivid_brown, axis=1) < DULL_CHROMA
         is_brown &= np.hypot(*points[:, 1:].T) >= DULL_CHROMA
         if len(set(class_indices[is_brown])) == 1:  # The browns of two names must stay apart.
@@ -116,12 +115,6 @@ class ColorRegions(NamedTuple):
 def list_pairs(class_indices: np.ndarray) -> np.ndarray:
     """Return the indices of each two colours that have different classes, in sorted order."""
     return np.argwhere(np.triu(class_indices[:, None] != class_indices))
-
-
-def convert_to_oklab(colors: np.ndarray) -> np.ndarray:
-    """Return a row of L, a and b for each row of 8-bit RGB."""
-    raster = read_array(colors[None], data_range=BYTE_RANGE)
-    return WorkingSpace.from_raw_channels(raster, BYTE_RANGE, "oklab").to_points(raster).T * 1.0
 
 
 @compiled

@@ -14,13 +14,12 @@ from .._files.image import get_source_name
 from .._input.pixels import Pixels
 from .._input.raster import Raster
 from .._input.source import ImageSource
-from .._input.space import WorkingSpace
+from .._input.space import WorkingSpace, convert_rgb8
 from .._numeric.labels import MIN_CLASS_SHARE, compute_shares
 from .._numeric.moments import compute_mean_colors
 from .._numeric.ranges import BYTE_RANGE, RANGE_ADVICE, DataRange, format_hex_colors
 from .._numeric.threads import map_on_threads
 from .borders import DULL_CHROMA
-from .regions import convert_to_oklab
 
 _SAMPLE_SIZE, _MAX_IMAGE_COUNT = 4096, 48
 
@@ -57,7 +56,7 @@ def sample_images(
         if rasters := [result for result in results if isinstance(result, Raster)]:
             n_colors = max(raster.n_colors for raster in rasters)
             return [raster for raster in rasters if raster.n_colors == n_colors]
-    raise results[0]
+    raise results[0] if results else ValueError("There is no image to fit the colours to.")
 
 
 def create_space(samples: Sequence[Raster]) -> WorkingSpace:
@@ -75,7 +74,7 @@ def convert_sample(space: WorkingSpace, *tables: Raster) -> np.ndarray:
 
 def describe_colors(colors: np.ndarray, max_count: int) -> str:
     """List the most common of some 8-bit RGB colours, in coarse cells of Oklab."""
-    cells = np.rint(convert_to_oklab(colors) * [0.25, 1, 1] / (DULL_CHROMA / 2))
+    cells = np.rint(convert_rgb8(colors, "oklab") * [0.25, 1, 1] / (DULL_CHROMA / 2))
     _, labels, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     means = compute_mean_colors(colors, labels, None, len(counts))
     order = np.argsort(-counts, kind="stable")[:max_count]

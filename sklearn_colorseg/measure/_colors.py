@@ -15,13 +15,13 @@ from .._input.images import is_file_or_pillow
 from .._input.inputs import expand_paths, is_collection, open_file, read_pixels
 from .._input.pixels import Pixels, transform_images
 from .._input.raster import Raster
-from .._input.space import WorkingSpace
+from .._input.space import WorkingSpace, convert_rgb8
 from .._numeric.labels import compute_shares
 from .._numeric.nearest import assign
 from .._numeric.ranges import BYTE_RANGE, format_hex_colors, to_rgb8
 from .._numeric.threads import split_rows
 from .._validation import ParameterError, ParameterName, check_number
-from ._swatches import ColorSample, choose_swatches, convert_to_lab
+from ._swatches import ColorSample, choose_swatches
 
 _MERGE_THRESHOLD = 3.5
 """Below the default, because a designer names accents that are too small to be measured."""
@@ -136,9 +136,8 @@ def _find_swatches(
             tables += [raster.take(pixel_indices)] if len(pixel_indices) else []
             parts.append(ColorSample.from_raster(raster, pixel_indices))
     sample = ColorSample(*map(np.concatenate, zip(*parts, strict=True)))
-    is_kept = (
-        cdist(sample.points, convert_to_lab(ignored)).min(axis=1, initial=np.inf) > ignore_within
-    )
+    distances = cdist(sample.points, convert_rgb8(ignored, "lab"))
+    is_kept = (distances > ignore_within).all(axis=1)
     if not is_kept.any():
         return sample.colors[:0], sample.weights[:0]
     labels = np.concatenate(model.predict(Pixels(tables, "collection")), axis=None)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._input.raster import Raster
-from .._input.space import WorkingSpace
-from .._numeric.ranges import BYTE_RANGE, to_rgb8
+from .._input.space import convert_rgb8
+from .._numeric.ranges import to_rgb8
 
 _TYPICAL_DISTANCE, _MIN_TYPICAL_SHARE = 20, 0.6
 """A swatch is typical if this share of its pixels lies within this CIELAB distance."""
@@ -39,7 +39,7 @@ class ColorSample(NamedTuple):
             after = np.subtract(read_colors(offset), colors, dtype=np.float32)
             is_blend |= np.einsum("ij,ij->i", before, after) > 3 * _BLEND_STEP**2
         weights = np.full(len(colors), raster.n_valid / max(len(colors), 1))
-        return cls(colors, convert_to_lab(colors), weights, is_blend)
+        return cls(colors, convert_rgb8(colors, "lab"), weights, is_blend)
 
     def take(self, indices: np.ndarray) -> ColorSample:
         return ColorSample(*(field[indices] for field in self))
@@ -49,11 +49,6 @@ class ColorSample(NamedTuple):
         distances = cdist(self.points, centers)
         nearest = distances.argmin(axis=1)
         return nearest, distances[np.arange(len(nearest)), nearest] < _TYPICAL_DISTANCE
-
-
-def convert_to_lab(colors: np.ndarray) -> np.ndarray:
-    raster = Raster(np.ascontiguousarray(colors)[:, None], 3, BYTE_RANGE)
-    return WorkingSpace.from_raw_channels(raster, BYTE_RANGE, "lab").to_points(raster).T * 1.0
 
 
 def choose_swatches(

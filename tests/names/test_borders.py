@@ -7,8 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ImageColor
 
+from sklearn_colorseg._input.space import convert_rgb8
 from sklearn_colorseg._names.borders import NOISE, choose_thresholds, find_border
-from sklearn_colorseg._names.regions import ColorRegions, convert_to_oklab
+from sklearn_colorseg._names.regions import ColorRegions
 
 CSS_COLORS = np.unique(np.uint8([ImageColor.getrgb(name) for name in ImageColor.colormap]), axis=0)
 
@@ -21,16 +22,16 @@ def choose_threshold(positions, default=0.03, stiffness=0.15):
 
 def test_every_color_lies_on_its_own_side_of_every_default_border(rng):
     colors = np.vstack([CSS_COLORS, rng.integers(256, size=(60, 3), dtype="u1")])
-    for first, second in combinations(convert_to_oklab(colors), 2):
+    for first, second in combinations(convert_rgb8(colors, "oklab"), 2):
         axis, (low, default, high) = find_border(first, second)
         assert low < default < high
         assert axis @ second < default < axis @ first, (first, second)
 
 
 def test_border_is_independent_of_the_order_of_its_colors(rng):
-    for first, second in convert_to_oklab(rng.integers(256, size=(200, 3), dtype="u1")).reshape(
-        -1, 2, 3
-    ):
+    for first, second in convert_rgb8(
+        rng.integers(256, size=(200, 3), dtype="u1"), "oklab"
+    ).reshape(-1, 2, 3):
         axis, limits = find_border(first, second)
         reverse_axis, reverse_limits = find_border(second, first)
         assert_allclose([axis, limits], [-reverse_axis, -reverse_limits[::-1]])
@@ -72,7 +73,7 @@ def test_threshold_stays_within_its_limits_and_at_its_default_without_pixels():
 def test_logits_match_a_slow_version(rng, count):
     class_indices = np.array([0, 1, 1, 2, 0, 3])
     regions = ColorRegions.from_colors(rng.integers(256, size=(6, 3), dtype="u1"), class_indices)
-    sample = convert_to_oklab(rng.integers(256, size=(count, 3), dtype="u1"))
+    sample = convert_rgb8(rng.integers(256, size=(count, 3), dtype="u1"), "oklab")
     margins = np.full((6, 6, count), np.inf)
     for (first, second), axis, threshold in zip(
         regions.pairs, regions.axes, regions.thresholds, strict=True

@@ -23,7 +23,7 @@ from sklearn_colorseg import (
 )
 from sklearn_colorseg._cli.main import main
 from sklearn_colorseg._input import tiled
-from sklearn_colorseg._names.regions import convert_to_oklab
+from sklearn_colorseg._input.space import convert_rgb8
 from sklearn_colorseg.datasets import make_seedlings
 from sklearn_colorseg.measure import compute_cover
 
@@ -172,7 +172,7 @@ def test_probabilities_match_a_slow_version_with_masked_pixels(rng, radius):
     is_valid = rng.random(image.shape[:2]) > 0.2
     model = PixelClassifier(colors=COLORS, radius=radius, adapt_light=False).fit(image)
     regions = model.rule_.regions
-    margins = convert_to_oklab(image.reshape(-1, 3)) @ regions.axes[0] - regions.thresholds[0]
+    margins = convert_rgb8(image.reshape(-1, 3), "oklab") @ regions.axes[0] - regions.thresholds[0]
     taps = np.outer([1, 2, 1], [1, 2, 1]) if radius else [[1]]
     sums, weights = (
         ndimage.convolve(values * is_valid, taps, mode="constant")
