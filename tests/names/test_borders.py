@@ -29,9 +29,8 @@ def test_every_color_lies_on_its_own_side_of_every_default_border(rng):
 
 
 def test_border_is_independent_of_the_order_of_its_colors(rng):
-    for first, second in convert_rgb8(
-        rng.integers(256, size=(200, 3), dtype="u1"), "oklab"
-    ).reshape(-1, 2, 3):
+    points = convert_rgb8(rng.integers(256, size=(200, 3), dtype="u1"), "oklab")
+    for first, second in points.reshape(-1, 2, 3):
         axis, limits = find_border(first, second)
         reverse_axis, reverse_limits = find_border(second, first)
         assert_allclose([axis, limits], [-reverse_axis, -reverse_limits[::-1]])
