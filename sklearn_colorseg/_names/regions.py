@@ -61,8 +61,8 @@ class ColorRegions(NamedTuple):
 
     def move_borders(self, sample: np.ndarray, is_one_image: bool) -> ColorRegions:
         """Fit each border to the colours on its two sides. `sample` has a row for each colour."""
-        owners = self._score_colors(sample).argmax(axis=0)
-        members = [sample[owners == index] for index in range(len(self.points))]
+        color_indices = self._score_colors(sample).argmax(axis=0)
+        members = [sample[color_indices == index] for index in range(len(self.points))]
         positions = [
             members[index] @ axis
             for pair, axis in zip(self.pairs, self.axes, strict=True)
