@@ -25,6 +25,8 @@ from ._swatches import ColorSample, choose_swatches
 
 _MERGE_THRESHOLD = 3.5
 """Below the default, because a designer names accents that are too small to be measured."""
+_FLAT_DISTANCE = 4
+"""A quarter of a graphic lies within this CIELAB distance of its paper."""
 _DEFAULT_COUNT, _SAMPLE_SIZE, _MIN_SAMPLE_SIZE = 16, 2**15, 256
 
 
@@ -142,8 +144,11 @@ def _find_swatches(
         return sample.colors[:0], sample.weights[:0]
     labels = np.concatenate(model.predict(Pixels(tables, "collection")), axis=None)
     paper = np.median(sample.points[labels == np.bincount(labels, sample.weights).argmax()], axis=0)
+    is_graphic = bool(np.quantile(cdist(sample.points, [paper]), 0.25) < _FLAT_DISTANCE)
     sample = sample.take(is_kept)
-    swatches = choose_swatches(sample, labels[is_kept], paper, max_count or _DEFAULT_COUNT)
+    swatches = choose_swatches(
+        sample, labels[is_kept], paper, is_graphic, max_count or _DEFAULT_COUNT
+    )
     nearest = sample.find_nearest(sample.points[swatches])[0]
     return sample.colors[swatches], np.bincount(nearest, sample.weights)
 

@@ -52,17 +52,18 @@ class ColorSample(NamedTuple):
 
 
 def choose_swatches(
-    sample: ColorSample, labels: np.ndarray, paper: np.ndarray, max_count: int
+    sample: ColorSample, labels: np.ndarray, paper: np.ndarray, is_graphic: bool, max_count: int
 ) -> list[int]:
     """Return the index of a colour for each class, and of more where one is not typical.
 
-    `paper` is the CIELAB colour that most of the image has.
+    `paper` is the CIELAB colour that most of the image has. Only in a graphic is a class of blends
+    left out: in a photograph it is a fine texture.
     """
     labels = np.unique(labels, return_inverse=True)[1]
     classes = [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]
     indices = np.array([_choose_swatch(sample, members, paper) for members in classes])
     is_edge = np.bincount(labels, sample.is_blend - 0.5) > 0
-    is_edge &= _find_tints(sample.points[indices] - paper)
+    is_edge &= _find_tints(sample.points[indices] - paper) & is_graphic
     swatches = list({tuple(sample.colors[index]): index for index in indices[~is_edge]}.values())
     rows = np.arange(0, len(labels), 1 + len(labels) // _MAX_ASSIGNED_COUNT)
     coarse = sample.take(rows)
