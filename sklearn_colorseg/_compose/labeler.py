@@ -198,7 +198,8 @@ class MaskLabeler(MetaEstimatorMixin, BaseEstimator):
         for bound in bind_model(self.estimator_, X):
             labels = self._cluster_to_label
             if labels is None:
-                labels = self._match_labels(self._convert_palette(bound.template))
+                palette = self._convert_palette(bound.template)  # Empty for a masked image.
+                labels = self._match_labels(palette) if len(palette) else np.zeros(1, int)
             template = create_template(self, self.classes_, warnings=bound.template.warnings)
             label_tile = partial(_label_clusters, bound.label_tile, labels)
             yield replace(bound, template=template, label_tile=label_tile, takes_known_labels=False)
@@ -258,7 +259,7 @@ def _label_clusters(label_tile: Any, labels: np.ndarray, raster: Any) -> np.ndar
 
 
 def _match_regions(space: WorkingSpace, regions: ColorRegions, palette: np.ndarray) -> np.ndarray:
-    return regions.label_colors(space.from_colors(palette).T) if len(palette) else np.zeros(1, int)
+    return regions.label_colors(space.from_colors(palette).T)
 
 
 def _match_nearest(
@@ -271,7 +272,7 @@ def _match_nearest(
         brightness = np.linalg.norm(values, axis=1, keepdims=True)
         values = np.hstack([values / brightness, _BRIGHTNESS_WEIGHT * np.log(brightness)])
     distances = cdist(values[len(references) :], values[: len(references)])
-    return label_indices[distances.argmin(axis=1)] if len(palette) else np.zeros(1, int)
+    return np.asarray(label_indices[distances.argmin(axis=1)])
 
 
 def _check_labels_are_predicted(vote_counts: np.ndarray, classes: np.ndarray) -> None:

@@ -12,8 +12,11 @@ _LIGHTNESS_WEIGHTS = 0.2, 2.0
 _BORDER_RANGE = np.array([0.135, 0.2, 0.47])
 """The least, default and greatest border, as shares of the way from a dull colour to a vivid one
 of twice `DULL_CHROMA`. Things are far duller than their names: a leaf has a third of that."""
-_MAX_DEVIATIONS = 1.5, 4.0
-"""How near to the mean of its rarer side, and of the other, a border may be centred."""
+_MIN_DEVIATIONS = 1.5, 0.6
+"""How near to a side's mean a border may be centred, and the increase for each unit of the log of
+its count over the other side's. The tail of a common class can outnumber a rare one."""
+_TAIL_WEIGHT, _TAIL_SHARES = 0.03, (0.002, 0.02)
+"""The cost of the log of the share of pixels around a border, and the range of shares that count."""
 _BIN_COUNT = 64
 
 
@@ -64,6 +67,7 @@ def choose_thresholds(
 
     The criterion is that of Kittler and Illingworth, "Minimum error thresholding", 1986. Unlike
     Otsu's it leaves a single mode whole, and then `stiffness` keeps the threshold where it was.
+    It would cut a long tail off for an absent name, so a thinner part of a tail costs less.
     """
     lows, widths = limits[:, :1], np.diff(limits)
     # The histogram spans twice the range. Its end bins hold all beyond, which tells no more.
@@ -74,21 +78,26 @@ def choose_thresholds(
     totals = counts.sum(axis=1, keepdims=True).clip(1)
     centers = (edges[:, 1:] + edges[:, :-1]) / 2
     sums = np.cumsum([counts, counts * centers, counts * centers**2], axis=2)
-    is_candidate = np.abs(np.arange(1, _BIN_COUNT + 1) - _BIN_COUNT / 2) <= _BIN_COUNT / 4
-    candidates = edges[:, 1:][:, is_candidate]
-    below = sums[..., is_candidate]
+    last_bins = np.arange(_BIN_COUNT // 4 - 1, _BIN_COUNT * 3 // 4)
+    candidates = edges[:, last_bins + 1]
+    below = sums[..., last_bins]
     # Each of these has the shape (sides, pairs, candidates).
     sizes, firsts, seconds = np.stack([below, sums[..., -1:] - below], axis=1)
     means = firsts / sizes.clip(1)
-    variances = seconds / sizes.clip(1) - means**2 + NOISE**2
+    variances = seconds / sizes.clip(1) - means**2 + (NOISE / 3) ** 2
     costs = np.sum(sizes / totals * np.log(np.sqrt(variances) * totals / sizes.clip(1)), axis=0)
     costs += stiffness * np.square((candidates - thresholds[:, None]) / widths)
+    near_shares = (sums[0][:, last_bins + 3] - sums[0][:, last_bins - 3]) / totals
+    costs += _TAIL_WEIGHT * np.log(near_shares.clip(*_TAIL_SHARES))
+    # Relabelling a whole mode must cost more than the thinnest tail beyond it gains.
+    old_sizes = np.sum(counts * (centers < thresholds[:, None]), axis=1, keepdims=True)
+    costs += 4 * _TAIL_WEIGHT * np.square((sizes[0] - old_sizes) / totals)
     best = ..., np.arange(len(limits)), costs.argmin(axis=1)
 
     # The criterion gives all blends to the wider side, so centre the border in any gap.
-    is_common = sizes[best] >= sizes[best][::-1]
-    reaches = np.sqrt(variances[best]) * np.take(_MAX_DEVIATIONS, is_common) * [[1], [-1]]
-    low, high = means[best] + reaches
+    log_sizes = np.log(sizes[best].clip(1))
+    deviations = _MIN_DEVIATIONS[0] + _MIN_DEVIATIONS[1] * (log_sizes - log_sizes.min(axis=0))
+    low, high = means[best] + np.sqrt(variances[best]) * deviations * [[1], [-1]]
     chosen = candidates[best]
     middle = means[best].mean(axis=0).clip(np.minimum(chosen, low), np.maximum(chosen, high))
     return np.asarray(np.where(sizes[best].all(axis=0), middle, chosen).clip(*limits.T))

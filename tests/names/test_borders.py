@@ -14,7 +14,7 @@ from sklearn_colorseg._names.regions import ColorRegions
 CSS_COLORS = np.unique(np.uint8([ImageColor.getrgb(name) for name in ImageColor.colormap]), axis=0)
 
 
-def choose_threshold(positions, default=0.03, stiffness=0.15):
+def choose_threshold(positions, default=0.03, stiffness=0.1):
     indices = np.zeros(len(positions), int)
     limits, defaults = np.array([[0.02, 0.08]]), np.array([default])
     return choose_thresholds(np.asarray(positions), indices, limits, defaults, stiffness)[0]
@@ -43,7 +43,7 @@ def test_threshold_of_overlapping_modes_minimizes_the_published_criterion(seed):
 
     def compute_cost(threshold):
         sides = positions[positions < threshold], positions[positions >= threshold]
-        return sum(len(s) * np.log(np.hypot(s.std(), NOISE) / len(s)) for s in sides)
+        return sum(len(s) * np.log(np.hypot(s.std(), NOISE / 3) / len(s)) for s in sides)
 
     expected = min(np.linspace(0.02, 0.08, 61), key=compute_cost)
     assert choose_threshold(positions, stiffness=0) == pytest.approx(expected, abs=0.003)
@@ -54,9 +54,18 @@ def test_threshold_is_centered_in_a_gap_whatever_the_shares(count):
     assert choose_threshold([0.01] * 2000 + [0.09] * count) == pytest.approx(0.05, abs=0.001)
 
 
-@pytest.mark.parametrize(("mean", "expected_share"), [(0, 0), (0.022, 0), (0.05, 1), (0.2, 1)])
-def test_single_mode_stays_whole(rng, mean, expected_share):
-    positions = rng.normal(mean, 0.006, 4000)
+def test_long_tail_of_one_class_is_not_cut_off(rng):
+    positions = rng.laplace(0, 0.008, 50_000)
+    assert np.mean(positions > 0.03) > 0.01
+    assert np.mean(positions > choose_threshold(positions)) < 0.003
+
+
+@pytest.mark.parametrize("deviation", [0.002, 0.004, 0.006])
+@pytest.mark.parametrize(
+    ("mean", "expected_share"), [(0, 0), (0.022, 0), (0.038, 1), (0.05, 1), (0.2, 1)]
+)
+def test_single_mode_stays_whole(rng, mean, deviation, expected_share):
+    positions = rng.normal(mean, deviation, 4000)
     assert np.mean(positions > choose_threshold(positions)) == pytest.approx(
         expected_share, abs=0.02
     )
