@@ -82,13 +82,17 @@ def measure_other_subjects(sets):
         images, masks = zip(*sets[name], strict=True)
         iou = compute_iou(predict_by_names(images, colors), masks)
         yield f"IoU of {list(colors)[-1]} on {name}", iou
+        labels = PixelClassifier(colors=colors).fit(images).predict(images)
+        retrained = PixelClassifier().fit(images, labels)
+        predicted = [retrained.predict(image) == list(colors)[-1] for image in images]
+        yield f"The same, retrained on its own masks, {name}", compute_iou(predicted, masks)
     images, masks = zip(*sets["rust"], strict=True)
     axes = [[np.linspace(-1, 1, size) for size in mask.shape] for mask in masks]
     ovals = [np.hypot(rows[:, None], columns) < 0.9 for rows, columns in axes]
     leaves = [np.where(o[..., None], x, np.uint8(245)) for x, o in zip(images, ovals, strict=True)]
     predicted = predict_by_names(leaves, {"paper": "white"} | COLORS["rust"])
     iou = compute_iou(predicted, list(map(np.multiply, masks, ovals, strict=True)))
-    yield "The same, as an oval on white paper", iou
+    yield "IoU of lesion on rust, as an oval on white", iou
     shares = [
         np.mean(list(map(np.mean, predict_by_names(images, {"leaf": "green", "lesion": color}))))
         for color in ("brown", "orange", "yellow")
