@@ -15,8 +15,8 @@ of twice `DULL_CHROMA`. Things are far duller than their names: a leaf has a thi
 _MIN_DEVIATIONS = 1.5, 0.6
 """How near to a side's mean a border may be centred, and the increase for each unit of the log of
 its count over the other side's. The tail of a common class can outnumber a rare one."""
-_TAIL_WEIGHT, _TAIL_SHARES = 0.04, (0.003, 0.012)
-"""The cost of the log of the share of pixels around a border, and the range of shares that count."""
+_TAIL_WEIGHT, _TAIL_SHARES = 0.03, (0.002, 0.02)
+"""The weight of the log of the share of pixels around a border, and the limits of that share."""
 _BIN_COUNT = 64
 
 

@@ -17,7 +17,7 @@ from .borders import DULL_CHROMA, NOISE, choose_thresholds, find_border
 _BROWNS = "saddlebrown", "#705740"
 """A vivid colour near the first has the chroma of the second. CSS's browns are brick red, but
 people call soil and bark brown."""
-_STIFFNESSES = 0.1, 2.0
+_STIFFNESSES = 0.12, 2.0
 """How little a border moves from its default for all images, and from there for one image."""
 
 

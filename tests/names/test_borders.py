@@ -14,7 +14,7 @@ from sklearn_colorseg._names.regions import ColorRegions
 CSS_COLORS = np.unique(np.uint8([ImageColor.getrgb(name) for name in ImageColor.colormap]), axis=0)
 
 
-def choose_threshold(positions, default=0.03, stiffness=0.1):
+def choose_threshold(positions, default=0.03, stiffness=0.12):
     indices = np.zeros(len(positions), int)
     limits, defaults = np.array([[0.02, 0.08]]), np.array([default])
     return choose_thresholds(np.asarray(positions), indices, limits, defaults, stiffness)[0]
