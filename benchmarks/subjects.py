@@ -20,7 +20,7 @@ SPLIT_OPTION = {
 
 
 def select_split(items, split):
-    """Every third image, from the third, is held out: no constant was tuned on it."""
+    """Every third image, from the third, is held out."""
     return [x for i, x in enumerate(items) if split == "all" or (i % 3 == 2) == (split != "tuning")]
 
 

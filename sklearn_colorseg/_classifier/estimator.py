@@ -424,14 +424,14 @@ def fit_to_names(
     data = Pixels(samples, "collection")
     colors = data.colors
     model.baseline_ = Baseline.from_colors([colors / space.white]) if len(colors) else Baseline()
-    # A name that has no pixels keeps its first colour in the palette.
     labels = regions.label_colors(points)
-    is_absent = ~np.isin(range(len(classes)), labels)
+    image_indices = np.repeat(range(len(samples)), [sample.size for sample in samples])
+    counts = count_cooccurrences(image_indices, labels, (len(samples), len(classes)))
+    # A name that has no pixels keeps its first colour in the palette.
+    is_absent = ~counts.any(axis=0)
     firsts = references[np.unique(regions.class_indices, return_index=True)[1], : space.n_colors]
     means = compute_mean_colors(colors, labels, None, len(classes))
     means[is_absent] = firsts[is_absent] * (space.white / 255)
     model.palette_ = round_to(means, space.data_range.dtype)
     model._record_input(images, data)
-    image_indices = np.repeat(range(len(samples)), [sample.size for sample in samples])
-    counts = count_cooccurrences(image_indices, labels, (len(samples), len(classes)))
     return counts, to_rgb8(colors, space.data_range)

@@ -27,8 +27,10 @@ class RegionRule:
     min_strip_height = 16
 
     def bind(self, image: ImageSource, is_table: bool) -> Self:
-        if is_table or not self.adapts_light:
-            return replace(self, radius=0) if is_table else self
+        if is_table:
+            return replace(self, radius=0)
+        if not self.adapts_light:
+            return self
         sample = convert_sample(self.space, sample_image(image))
         return replace(self, regions=self.regions.move_borders(sample, is_one_image=True))
 

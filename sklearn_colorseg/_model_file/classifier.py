@@ -127,18 +127,18 @@ def _read_region_rule(fields: dict[str, Any], space: WorkingSpace, class_count: 
     count = read_count("the number of colours", len(fields["points"]), 2, MAX_LABELS)
     class_indices = read_numbers(fields, "class_indices", (count,), np.intp)
     require(set(class_indices) == set(range(class_count)), "class_indices is wrong")
-    pair_count = len(list_pairs(class_indices))
+    pairs = list_pairs(class_indices)
     shapes = {
         "points": (count, 3),
-        "axes": (pair_count, 3),
-        "limits": (pair_count, 2),
-        "thresholds": (pair_count,),
+        "axes": (len(pairs), 3),
+        "limits": (len(pairs), 2),
+        "thresholds": (len(pairs),),
     }
     arrays = {key: read_numbers(fields, key, shape, np.float64) for key, shape in shapes.items()}
     is_bounded = max(np.abs(array).max() for array in arrays.values()) < 10
     require(is_bounded and np.diff(arrays["limits"]).min() > 1e-12, "a border is out of range")
     require(space.name == "oklab", "its colour space is not Oklab")
-    regions = ColorRegions(class_indices=class_indices, pairs=list_pairs(class_indices), **arrays)
+    regions = ColorRegions(class_indices=class_indices, pairs=pairs, **arrays)
     radius = read_count("the radius", fields["radius"], 0, 1)
     return RegionRule(space, regions, radius, bool(fields["adapts_light"]))
 
